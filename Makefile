@@ -1,0 +1,32 @@
+# Every task of the project. `make help` lists them.
+
+IMAGE ?= localhost/nodegate:$(shell sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)
+# Most tests wait for a server or a timer, so far more of them fit than there are cores.
+TEST_THREADS ?= 12
+TEST_TOOLS := etcd kube-apiserver kube-scheduler kubectl helm promtool curl rsync rclone aria2c openssl
+
+.DEFAULT_GOAL := help
+.PHONY: help build tools test lint fmt manifests
+
+help: ## List the tasks
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build target/release/nodegate
+	cargo build --release --locked
+
+tools: ## Get the programs that the tests need
+	@scripts/tools $(TEST_TOOLS) >/dev/null
+
+test: tools ## Run every test, or those whose name contains ONLY
+	cargo test --locked --no-fail-fast -- --test-threads=$(TEST_THREADS) $(ONLY)
+
+lint: ## Check formatting, and run clippy and shellcheck
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	"$$(scripts/tools shellcheck)" --external-sources .ci/run $$(find scripts -type f)
+
+fmt: ## Format the code
+	cargo fmt
+
+manifests: ## Render manifests/nodegate.yaml from the chart
+	rendered=$$(scripts/render-manifests) && printf '%s\n' "$$rendered" >manifests/nodegate.yaml
