@@ -1,0 +1,8 @@
+//! Tests of the built binary against a real control plane, one module for each topic.
+//!
+//! They are one program so that they link once and share one API server.
+
+mod support;
+
+mod admission;
+mod harness;
