@@ -5,4 +5,6 @@
 mod support;
 
 mod admission;
+mod chart;
 mod harness;
+mod tools;

@@ -48,6 +48,11 @@ impl Cluster {
         Self::launch(&["--scheduler"])
     }
 
+    /// As `private`, with one more flag for the API server.
+    pub fn with_api_server_flag(flag: &str) -> Self {
+        Self::launch(&[flag])
+    }
+
     fn launch(arguments: &[&str]) -> Self {
         // In a group of its own, it survives whatever kills the tests, and cleans up after them.
         let mut child = Command::new(repo_path("scripts/control-plane"))

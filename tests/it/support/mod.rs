@@ -43,6 +43,7 @@ mod recorder;
 mod release;
 mod wait;
 mod wire;
+mod yaml;
 
 pub use agent::{Agent, AgentBuilder, PreparedAgent};
 pub use api::{Api, Reply, items, merge, text};
@@ -57,3 +58,4 @@ pub use release::{Release, helm_template};
 pub use serde_json::{Value, json};
 pub use wait::{PATIENCE, consistently, eventually, eventually_eq, eventually_some};
 pub use wire::Request;
+pub use yaml::{objects_in, of_kind};
