@@ -1,15 +1,20 @@
 # Every task of the project. `make help` lists them.
 
 IMAGE ?= localhost/nodegate:$(shell sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)
+ENGINE ?= $(shell for engine in docker podman buildah; do command -v $$engine && break; done)
 # Most tests wait for a server or a timer, so far more of them fit than there are cores.
 TEST_THREADS ?= 12
 TEST_TOOLS := etcd kube-apiserver kube-scheduler kubectl helm promtool curl rsync rclone aria2c openssl
 
 .DEFAULT_GOAL := help
-.PHONY: help build tools test lint fmt manifests
+.PHONY: help demo build tools test lint fmt manifests image e2e bench
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: ## Release a node on a throwaway local control plane
+	@cargo build --locked
+	@scripts/demo "$${CARGO_TARGET_DIR:-target}/debug/nodegate"
 
 build: ## Build target/release/nodegate
 	cargo build --release --locked
@@ -30,3 +35,13 @@ fmt: ## Format the code
 
 manifests: ## Render manifests/nodegate.yaml from the chart
 	rendered=$$(scripts/render-manifests) && printf '%s\n' "$$rendered" >manifests/nodegate.yaml
+
+image: ## Build the image IMAGE with docker, podman or buildah (ENGINE, IMAGE_FLAGS)
+	$(or $(ENGINE),$(error Install docker, podman or buildah)) build --tag $(IMAGE) $(IMAGE_FLAGS) .
+
+e2e: ## Run the main job on the disposable cluster CONTEXT, which has IMAGE
+	@scripts/e2e "$(if $(filter command line,$(origin CONTEXT)),$(CONTEXT))" "$(IMAGE)"
+
+bench: ## Run every benchmark, one after the other
+	$(MAKE) bench-datasets
+	$(MAKE) bench-agent
