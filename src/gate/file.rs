@@ -1,0 +1,122 @@
+//! The gates file: many gates, each for the nodes that its selector picks.
+
+use std::collections::BTreeMap;
+
+use super::fields::Field;
+use super::limits::{DEPTH, FILE_BYTES};
+use super::problem::nearest;
+use super::selector::Selector;
+use super::yaml::{self, Bounds, Entry, Node};
+use super::{Broken, Gate, Position, Problem, Variables, parse};
+
+pub const FIELDS: [&str; 2] = ["gates", "pauseTimeouts"];
+pub const SELECTOR: &str = "nodeSelector";
+/// A gate may nest as deep here as alone, under the two maps that hold it.
+pub const BOUNDS: Bounds = Bounds {
+    bytes: FILE_BYTES,
+    depth: DEPTH + 2,
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct GatesFile {
+    pub pause_timeouts: bool,
+    pub gates: Vec<FileGate>,
+}
+
+/// Kept as a tree, because what it means depends on the node.
+#[derive(Clone, Debug)]
+pub struct FileGate {
+    /// Not yet known to be a valid one.
+    pub name: String,
+    pub at: Position,
+    pub tree: Node,
+}
+
+/// Tells a gates file from a gate that stands alone, even where a field is misspelled.
+pub fn is_gates_file(tree: &Node) -> bool {
+    let known = [&FIELDS[..], &parse::FIELDS].concat();
+    let names_one_of = |fields: &[&str]| {
+        tree.entries()
+            .iter()
+            .any(|entry| nearest(&entry.key, &known).is_some_and(|name| fields.contains(&name)))
+    };
+    names_one_of(&FIELDS) && !names_one_of(&["checks"])
+}
+
+impl GatesFile {
+    /// Fails only for the file as a whole: a fault in one gate is that gate's.
+    pub fn parse(text: &str) -> Result<Self, Problem> {
+        Self::from_tree(&yaml::document(text, BOUNDS)?)
+    }
+
+    pub fn from_tree(tree: &Node) -> Result<Self, Problem> {
+        // An empty file is more likely half written than a wish to remove every gate.
+        if tree.is_null() {
+            return Err(Problem::general(
+                "the gates file is empty; write `gates: {}` if there are none",
+            ));
+        }
+        let fields = Field {
+            name: "the gates file",
+            node: tree,
+        }
+        .fields(&FIELDS)?;
+        let entries = fields.or_default("gates", |map| {
+            if map.node.is_null() {
+                Ok(&[][..])
+            } else {
+                map.entries()
+            }
+        })?;
+        let gate = |entry: &Entry| FileGate {
+            name: entry.key.to_string(),
+            at: entry.at,
+            tree: entry.value.clone(),
+        };
+        Ok(Self {
+            pause_timeouts: fields.or_default("pauseTimeouts", Field::flag)?,
+            gates: entries.iter().map(gate).collect(),
+        })
+    }
+}
+
+impl FileGate {
+    /// Empty, which picks every node, if there is none.
+    pub fn selector(&self) -> Result<Selector, Problem> {
+        self.tree
+            .get(SELECTOR)
+            .map_or(Ok(Selector::default()), |node| {
+                Field {
+                    name: SELECTOR,
+                    node,
+                }
+                .selector()
+            })
+    }
+
+    /// A selector that cannot be read might mean this node, so it applies, as a broken gate.
+    pub fn applies_to(&self, labels: &BTreeMap<String, String>) -> bool {
+        let repeated = self
+            .tree
+            .entries()
+            .iter()
+            .filter(|entry| &*entry.key == SELECTOR)
+            .count()
+            > 1;
+        repeated
+            || self
+                .selector()
+                .map_or(true, |selector| selector.matches(labels))
+    }
+
+    pub fn gate(&self, variables: &Variables) -> Result<Gate, Broken> {
+        let gate = parse::from_tree(&self.name, &self.tree, &[SELECTOR], variables)?;
+        match self.selector() {
+            Ok(_) => Ok(gate),
+            Err(problem) => Err(Broken {
+                taint: Some(gate.taint),
+                problem,
+            }),
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Joins the gates file and a Node's annotations into the gates of that node.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::file::GatesFile;
+use super::limits::GATES_PER_NODE;
+use super::{Allow, Broken, Gate, TaintPattern, Variables, check_gate_name, parse};
+
+pub const DEFAULT_ANNOTATION_PREFIX: &str = "gate.nodegate.dev";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Gates {
+    pub by_name: BTreeMap<String, Result<Arc<Gate>, Broken>>,
+    pub faults: Vec<Fault>,
+    /// Annotations that lost to a gate of the same name in the file.
+    pub overridden: Vec<String>,
+    pub pause_timeouts: bool,
+}
+
+/// Something wrong that no gate's condition can tell.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    pub message: String,
+    /// The taint that it holds. `None` holds every taint.
+    pub taint: Option<TaintPattern>,
+}
+
+pub struct Sources<'a> {
+    /// As it last could be read.
+    pub file: &'a GatesFile,
+    /// Why it cannot be read now.
+    pub file_problem: Option<&'a str>,
+    pub annotation_prefix: &'a str,
+    pub annotations: &'a BTreeMap<String, String>,
+    pub labels: &'a BTreeMap<String, String>,
+}
+
+impl Gates {
+    /// Why no taint may come off and no gate may count as removed, if that is so.
+    pub fn doubt(&self) -> Option<String> {
+        let fault = self
+            .faults
+            .iter()
+            .find(|fault| fault.taint.is_none())
+            .map(|fault| fault.message.clone());
+        fault.or_else(|| {
+            let (name, _) = self
+                .by_name
+                .iter()
+                .find(|(_, gate)| matches!(gate, Err(Broken { taint: None, .. })))?;
+            Some(format!(
+                "the gate {name} is invalid, and its taint cannot be told"
+            ))
+        })
+    }
+
+    fn add(&mut self, origin: &str, name: &str, declared: Result<Gate, Broken>, allow: &Allow) {
+        if let Err(message) = check_gate_name(name) {
+            let taint = declared.map_or_else(|broken| broken.taint, |gate| Some(gate.taint));
+            return self.faults.push(Fault {
+                message: format!("{origin}: {message}"),
+                taint,
+            });
+        }
+        let admitted = declared.and_then(|gate| match allow.admit(&gate) {
+            Ok(()) => Ok(Arc::new(gate)),
+            Err(problem) => Err(Broken {
+                taint: Some(gate.taint),
+                problem,
+            }),
+        });
+        let located = admitted.map_err(|Broken { taint, problem }| Broken {
+            taint,
+            problem: super::Problem::general(format!("{origin}: {problem}")),
+        });
+        self.by_name.insert(name.to_owned(), located);
+    }
+}
+
+/// The name and text of each gate among `annotations`. An empty prefix finds none.
+pub fn in_annotations<'a>(
+    annotations: &'a BTreeMap<String, String>,
+    prefix: &'a str,
+) -> impl Iterator<Item = (&'a str, &'a str)> {
+    annotations.iter().filter_map(move |(key, text)| {
+        Some((key.strip_prefix(prefix)?.strip_prefix('/')?, text.as_str()))
+    })
+}
+
+pub fn resolve(sources: &Sources<'_>, variables: &Variables, allow: &Allow) -> Gates {
+    let mut gates = Gates {
+        pause_timeouts: sources.file.pause_timeouts,
+        ..Gates::default()
+    };
+    if let Some(problem) = sources.file_problem {
+        gates.faults.push(Fault {
+            message: format!("the gates file cannot be read: {problem}"),
+            taint: None,
+        });
+        // The file may be asking for the brake.
+        gates.pause_timeouts = true;
+    }
+    let from_file: Vec<_> = sources
+        .file
+        .gates
+        .iter()
+        .filter(|gate| gate.applies_to(sources.labels))
+        .collect();
+    let (overridden, annotated): (Vec<_>, Vec<_>) =
+        in_annotations(sources.annotations, sources.annotation_prefix)
+            .partition(|(name, _)| from_file.iter().any(|gate| gate.name == *name));
+    gates.overridden = overridden
+        .into_iter()
+        .map(|(name, _)| name.to_owned())
+        .collect();
+
+    let count = from_file.len() + annotated.len();
+    if count > GATES_PER_NODE {
+        let message = format!(
+            "this node has {count} gates, more than the limit of {GATES_PER_NODE}; merge or remove some"
+        );
+        gates.faults.push(Fault {
+            message,
+            taint: None,
+        });
+    }
+    for gate in from_file.iter().take(GATES_PER_NODE) {
+        gates.add("the gates file", &gate.name, gate.gate(variables), allow);
+    }
+    for (name, text) in annotated
+        .into_iter()
+        .take(GATES_PER_NODE.saturating_sub(from_file.len()))
+    {
+        let origin = format!("the annotation {}/{name}", sources.annotation_prefix);
+        gates.add(
+            &origin,
+            name,
+            parse::from_text(name, text, variables),
+            allow,
+        );
+    }
+    gates
+}

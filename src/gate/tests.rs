@@ -1,0 +1,1 @@
+//! What people write, and what the parser makes of it.

@@ -1,0 +1,80 @@
+//! What the API server says about this node, and how far that can be trusted.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::{CsiNode, Node, Pod};
+use crate::gate::Kind;
+
+#[derive(Clone, Debug)]
+pub struct Facts {
+    /// As last seen, even while out of touch. `None` before the first read and once it is deleted.
+    pub node: Option<Arc<Node>>,
+    /// Since when the Node has been followed with no failure, or else why it is not.
+    pub in_touch: Result<Instant, String>,
+    pub pods: Feed<Pod>,
+    /// At most one.
+    pub csi_nodes: Feed<CsiNode>,
+    /// When anything that a check reads last changed. An attempt that began earlier is out of date.
+    pub changed: Instant,
+}
+
+/// The objects of one watch.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Feed<T> {
+    /// Not opened, not listed yet, or broken: with the reason.
+    OutOfSync(String),
+    /// RBAC does not allow it.
+    Forbidden,
+    Synced(Vec<Arc<T>>),
+}
+
+/// Which watches are needed beside the Node's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Interest {
+    pub pods: bool,
+    pub csi_node: bool,
+}
+
+impl Facts {
+    pub fn unknown(now: Instant) -> Self {
+        Self {
+            node: None,
+            in_touch: Err("the Node has not been read yet".into()),
+            pods: Feed::default(),
+            csi_nodes: Feed::default(),
+            changed: now,
+        }
+    }
+
+    /// Whether every check would judge `other` as it judges these facts.
+    pub fn alike_to_checks(&self, other: &Self) -> bool {
+        let nodes_alike = match (&self.node, &other.node) {
+            (Some(ours), Some(theirs)) => {
+                ours.metadata.labels == theirs.metadata.labels && ours.status == theirs.status
+            }
+            (ours, theirs) => ours.is_none() && theirs.is_none(),
+        };
+        nodes_alike
+            && self.in_touch == other.in_touch
+            && self.pods == other.pods
+            && self.csi_nodes == other.csi_nodes
+    }
+}
+
+impl<T> Default for Feed<T> {
+    fn default() -> Self {
+        Self::OutOfSync("not listed yet".into())
+    }
+}
+
+impl Interest {
+    pub fn of<'a>(kinds: impl IntoIterator<Item = &'a Kind>) -> Self {
+        kinds
+            .into_iter()
+            .fold(Self::default(), |interest, kind| Self {
+                pods: interest.pods || matches!(kind, Kind::Pod(_)),
+                csi_node: interest.csi_node || matches!(kind, Kind::CsiDriver(_)),
+            })
+    }
+}

@@ -1,0 +1,17 @@
+//! The values that pass between the parts of the program.
+
+mod backoff;
+mod facts;
+pub mod human;
+mod objects;
+mod plan;
+mod report;
+pub mod state;
+mod verdict;
+
+pub use backoff::Backoff;
+pub use facts::{Facts, Feed, Interest};
+pub use objects::{CONDITION_PREFIX, Condition, CsiNode, Metadata, Node, Object, Pod};
+pub use plan::{Action, ApiError, Change, Event, NodePatch, Plan, Run, RunId};
+pub use report::{CheckReport, GateReport, Reason, Report};
+pub use verdict::{Outcome, Progress, RunVerdicts, Standing, Verdict, Verdicts};

@@ -1,0 +1,236 @@
+//! The parts of Kubernetes' objects that nodegate reads.
+//!
+//! The full types would keep every Node's image list in memory, and their code is a large share of
+//! a small agent.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::gate::{Taint, Variables};
+
+/// A gate's condition has the type `nodegate.dev/<name>`.
+pub const CONDITION_PREFIX: &str = "nodegate.dev/";
+
+pub trait Object: DeserializeOwned + Send + Sync + 'static {
+    /// Where objects of this kind are listed.
+    const PATH: &'static str;
+
+    fn metadata(&self) -> &Metadata;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub creation_timestamp: Option<Timestamp>,
+    pub deletion_timestamp: Option<Timestamp>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub owner_references: Vec<Owner>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Owner {
+    pub kind: String,
+    pub name: String,
+}
+
+/// Of a Node or a pod.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub last_heartbeat_time: Option<Timestamp>,
+    pub last_transition_time: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    pub metadata: Metadata,
+    pub spec: NodeSpec,
+    pub status: NodeStatus,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct NodeSpec {
+    pub taints: Vec<Taint>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeStatus {
+    pub conditions: Vec<Condition>,
+    pub addresses: Vec<NodeAddress>,
+    pub allocatable: BTreeMap<String, String>,
+    pub node_info: NodeInfo,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct NodeAddress {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub address: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct NodeInfo {
+    /// Empty until the kubelet reports it.
+    #[serde(rename = "bootID")]
+    pub boot_id: String,
+}
+
+impl Node {
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.status
+            .conditions
+            .iter()
+            .find(|condition| condition.kind == kind)
+    }
+
+    /// The conditions that agents wrote, each with the name of its gate.
+    pub fn gate_conditions(&self) -> impl Iterator<Item = (&str, &Condition)> {
+        let conditions = self.status.conditions.iter();
+        conditions.filter_map(|condition| {
+            Some((condition.kind.strip_prefix(CONDITION_PREFIX)?, condition))
+        })
+    }
+
+    /// Internal addresses first.
+    pub fn addresses(&self) -> Vec<IpAddr> {
+        let of_kind = |kind| {
+            self.status
+                .addresses
+                .iter()
+                .filter(move |entry| entry.kind == kind)
+        };
+        of_kind("InternalIP")
+            .chain(of_kind("ExternalIP"))
+            .filter_map(|entry| entry.address.parse().ok())
+            .collect()
+    }
+
+    pub fn variables(&self) -> Variables {
+        Variables {
+            node_name: Some(self.metadata.name.clone()),
+            node_ip: self.addresses().first().copied(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Pod {
+    pub metadata: Metadata,
+    pub status: PodStatus,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatus {
+    pub phase: String,
+    pub conditions: Vec<Condition>,
+    pub init_container_statuses: Vec<ContainerStatus>,
+    pub container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerStatus {
+    pub restart_count: u32,
+    pub state: ContainerState,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct ContainerState {
+    pub waiting: Option<ContainerWaiting>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct ContainerWaiting {
+    pub reason: String,
+}
+
+impl Pod {
+    pub fn daemon_set(&self) -> Option<&str> {
+        let owners = &self.metadata.owner_references;
+        owners
+            .iter()
+            .find(|owner| owner.kind == "DaemonSet")
+            .map(|owner| owner.name.as_str())
+    }
+
+    /// Neither finished nor terminating.
+    pub fn is_live(&self) -> bool {
+        self.metadata.deletion_timestamp.is_none()
+            && !matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
+    }
+
+    /// Whether deleting its node would evict someone's work.
+    pub fn is_workload(&self) -> bool {
+        let mirror = self
+            .metadata
+            .annotations
+            .contains_key("kubernetes.io/config.mirror");
+        self.is_live() && self.daemon_set().is_none() && !mirror
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct CsiNode {
+    pub metadata: Metadata,
+    pub spec: CsiNodeSpec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct CsiNodeSpec {
+    #[serde(deserialize_with = "null_as_empty")]
+    pub drivers: Vec<CsiDriver>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct CsiDriver {
+    pub name: String,
+}
+
+fn null_as_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+macro_rules! object {
+    ($kind:ty, $path:literal) => {
+        impl Object for $kind {
+            const PATH: &'static str = $path;
+
+            fn metadata(&self) -> &Metadata {
+                &self.metadata
+            }
+        }
+    };
+}
+
+object!(Node, "/api/v1/nodes");
+object!(Pod, "/api/v1/pods");
+object!(CsiNode, "/apis/storage.k8s.io/v1/csinodes");

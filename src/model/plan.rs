@@ -1,0 +1,139 @@
+//! What the planner wants done.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Condition, Interest, Report};
+use crate::gate::{Gate, Taint};
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// At most one, because each changes the facts that the next must be computed from.
+    pub action: Option<Action>,
+    /// The gates whose checks should be running.
+    pub runs: Vec<Run>,
+    pub interest: Interest,
+    /// When to plan again if nothing else happens.
+    pub wake: Option<Instant>,
+    pub report: Report,
+}
+
+/// A call to the API server about the Node that was planned for, at that `resourceVersion`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    PatchNode(NodePatch),
+    /// `events` follow once the conditions are written.
+    PatchConditions {
+        set: Vec<Condition>,
+        remove: Vec<String>,
+        events: Vec<Event>,
+    },
+    ListPods,
+    AnnounceDeletion(Event),
+    DeleteNode,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodePatch {
+    /// The whole new list, if it differs.
+    pub taints: Option<Vec<Taint>>,
+    /// `None` removes one.
+    pub annotations: BTreeMap<&'static str, Option<String>>,
+    /// What the patch is for, so that a refusal can be pinned on the right part.
+    pub changes: Vec<Change>,
+}
+
+/// A part of a patch that the API server may refuse by itself.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Change {
+    /// Removing this taint.
+    Remove(String),
+    /// Releasing this gate where it has no taint to remove.
+    Open(String),
+    /// Holding the node again for this gate.
+    Hold(String),
+    /// Setting or lifting the scale-down protection.
+    Protection,
+    /// Nothing but the state annotation.
+    Memory,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub reason: &'static str,
+    pub warning: bool,
+    pub message: String,
+}
+
+/// Tells one hold of one version of a gate from any other. Verdicts never outlive it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RunId(u64);
+
+impl RunId {
+    pub fn of(parts: impl Hash) -> Self {
+        let mut hasher = DefaultHasher::new();
+        parts.hash(&mut hasher);
+        Self(hasher.finish())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub gate: Arc<Gate>,
+    pub id: RunId,
+    /// Checks with no `interval` of their own slow down.
+    pub released: bool,
+    /// By a check's index: attempt it now, unless an attempt began at or after this instant.
+    pub looks: BTreeMap<usize, Instant>,
+}
+
+/// Why a call to the API server did not work.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum ApiError {
+    #[error("{message}")]
+    Status {
+        code: u16,
+        message: String,
+        retry_after: Option<Duration>,
+    },
+    /// No answer came, so a write may or may not have happened.
+    #[error("{0}")]
+    Unreachable(String),
+}
+
+impl ApiError {
+    pub fn code(&self) -> Option<u16> {
+        if let Self::Status { code, .. } = self {
+            Some(*code)
+        } else {
+            None
+        }
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        if let Self::Status { retry_after, .. } = self {
+            *retry_after
+        } else {
+            None
+        }
+    }
+
+    /// The Node is no longer what the write was computed from.
+    pub fn is_stale(&self) -> bool {
+        matches!(self.code(), Some(404 | 409))
+    }
+
+    /// The server understood and said no, as against being unable to answer.
+    pub fn is_refusal(&self) -> bool {
+        match self {
+            Self::Status {
+                code: 401 | 404 | 408 | 409 | 429,
+                ..
+            }
+            | Self::Unreachable(_) => false,
+            Self::Status { code, message, .. } => *code < 500 || message.contains("webhook"),
+        }
+    }
+}

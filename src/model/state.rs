@@ -1,0 +1,123 @@
+//! The agent's memory: one annotation on its Node.
+//!
+//! Every later release must read what this one writes. Anyone who can annotate the Node can forge
+//! it, so a taint named here is held to the allow-list like any other.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Node;
+use crate::gate::limits::GATES_PER_NODE;
+use crate::gate::{Mode, check_gate_name};
+
+pub const ANNOTATION: &str = "nodegate.dev/state";
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct State {
+    version: u32,
+    pub gates: BTreeMap<String, Record>,
+    /// The agent, not someone else, set the scale-down annotation.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub protecting: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub phase: Phase,
+    /// Of the taint and the checks; empty if the gate was never usable.
+    pub digest: String,
+    /// The gate's `taint`, for when the gate can no longer be read.
+    pub taint: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mode: Mode,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub boot: String,
+    /// Counts the holds that need fresh verdicts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub round: u32,
+    /// When the last hold began.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub began: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ended: Option<Timestamp>,
+    /// What `timeout` is counted from; `None` while it is not running.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub clock: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timed_out: bool,
+    /// The key of the taint that the agent put on to hold again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held_with: Option<String>,
+    /// The first release, which puts `addTaints` on, is done.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub opened: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Phase {
+    /// The Node lacks the gate's taint, and the checks have never passed.
+    #[default]
+    NeverHeld,
+    HeldAtStartup,
+    HeldAfterReboot,
+    HeldForFailure,
+    Passed,
+    ReleasedOnTimeout,
+    ReleasedByHand,
+    /// Released once, but the checks as they now stand have yet to pass.
+    Rechecking,
+}
+
+impl Phase {
+    pub fn is_held(self) -> bool {
+        matches!(
+            self,
+            Self::HeldAtStartup | Self::HeldAfterReboot | Self::HeldForFailure
+        )
+    }
+}
+
+impl Default for State {
+    fn default() -> Self {
+        Self {
+            version: VERSION,
+            gates: BTreeMap::new(),
+            protecting: false,
+        }
+    }
+}
+
+impl State {
+    /// Missing or unreadable, it is no memory.
+    pub fn of(node: &Node) -> Self {
+        node.metadata
+            .annotations
+            .get(ANNOTATION)
+            .and_then(|text| Self::parse(text))
+            .unwrap_or_default()
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let state: Self = serde_json::from_str(text).ok()?;
+        // Records outlive their gates while the gates are in doubt, so there can be some more than the limit.
+        let plausible = state.gates.len() <= 4 * GATES_PER_NODE
+            && state.gates.keys().all(|name| check_gate_name(name).is_ok());
+        (state.version == VERSION && plausible).then_some(state)
+    }
+
+    /// `None` when there is nothing to remember.
+    pub fn to_annotation(&self) -> Option<String> {
+        (*self != Self::default()).then(|| serde_json::json!(self).to_string())
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,140 @@
+//! What one attempt of a check found, and how a check stands after several.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use super::RunId;
+use crate::gate::Check;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Outcome {
+    Pass,
+    Fail,
+    /// Too soon to say.
+    Pending,
+    /// It cannot be attempted until a person changes something.
+    Unusable,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    pub outcome: Outcome,
+    /// For the person on call. Never a file's contents, a body, a program's output or a header's value.
+    pub message: String,
+    pub progress: Option<Progress>,
+    /// Changes whenever the thing waited for moves, which keeps a gate from stalling.
+    pub activity: Option<u64>,
+}
+
+/// How far a dataset has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Progress {
+    pub files_done: u64,
+    pub files_total: Option<u64>,
+    pub bytes_done: u64,
+    pub bytes_total: Option<u64>,
+}
+
+impl Verdict {
+    pub fn new(outcome: Outcome, message: impl Into<String>) -> Self {
+        Self {
+            outcome,
+            message: message.into(),
+            progress: None,
+            activity: None,
+        }
+    }
+
+    pub fn pass(message: impl Into<String>) -> Self {
+        Self::new(Outcome::Pass, message)
+    }
+
+    pub fn fail(message: impl Into<String>) -> Self {
+        Self::new(Outcome::Fail, message)
+    }
+
+    pub fn pending(message: impl Into<String>) -> Self {
+        Self::new(Outcome::Pending, message)
+    }
+
+    pub fn unusable(message: impl Into<String>) -> Self {
+        Self::new(Outcome::Unusable, message)
+    }
+}
+
+/// A check's latest attempt, and the streak that it belongs to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Standing {
+    pub verdict: Verdict,
+    pub started: Instant,
+    pub finished: Instant,
+    /// Attempts in a row with this outcome. Those that come sooner than the interval do not add to it.
+    pub streak: u32,
+    /// When the last attempt that added to the streak finished.
+    pub counted: Instant,
+    /// When it met its `successThreshold`, if it has passed ever since.
+    pub passing_since: Option<Instant>,
+    /// When it last newly passed or showed activity.
+    pub progressed: Option<Instant>,
+}
+
+impl Standing {
+    /// How `check` stands after one more attempt, which ran over `span`.
+    pub fn after(
+        previous: Option<&Self>,
+        verdict: Verdict,
+        span: (Instant, Instant),
+        check: &Check,
+        interval: Duration,
+    ) -> Self {
+        let (started, finished) = span;
+        let same = previous.filter(|previous| previous.verdict.outcome == verdict.outcome);
+        let (streak, counted) = match same {
+            Some(same) if started < same.counted + interval => (same.streak, same.counted),
+            Some(same) => (same.streak.saturating_add(1), finished),
+            None => (1, finished),
+        };
+        let passing = verdict.outcome == Outcome::Pass && streak >= check.success_threshold;
+        let passed_before = previous.and_then(|previous| previous.passing_since);
+        let moved = previous.is_some_and(|previous| {
+            verdict.activity.is_some() && previous.verdict.activity != verdict.activity
+        });
+        let progressing = moved || (passing && passed_before.is_none());
+        Self {
+            verdict,
+            started,
+            finished,
+            streak,
+            counted,
+            passing_since: passing.then(|| passed_before.unwrap_or(finished)),
+            progressed: if progressing {
+                Some(finished)
+            } else {
+                previous.and_then(|previous| previous.progressed)
+            },
+        }
+    }
+
+    /// The verdict's message, with how far a passing check still has to go.
+    pub fn describe(&self, check: &Check) -> String {
+        if self.verdict.outcome == Outcome::Pass && self.passing_since.is_none() {
+            return format!(
+                "{} ({} of {} passes in a row)",
+                self.verdict.message, self.streak, check.success_threshold
+            );
+        }
+        self.verdict.message.clone()
+    }
+}
+
+/// The checks of one gate in one run, in the gate's order. `None` has not been attempted yet.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunVerdicts {
+    pub run: RunId,
+    pub checks: Vec<Option<Standing>>,
+}
+
+/// By gate name.
+pub type Verdicts = BTreeMap<String, RunVerdicts>;
