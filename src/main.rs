@@ -1,1 +1,17 @@
-fn main() {}
+//! nodegate keeps a new Kubernetes node tainted until its readiness checks pass.
+//!
+//! Data goes round one way, and `agent` is the loop that moves it:
+//!
+//! ```text
+//! cluster -> Facts -> gate -> Gates -> check -> Verdicts -> plan -> Plan -> cluster
+//! ```
+
+mod check;
+mod cli;
+mod cluster;
+mod gate;
+mod model;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

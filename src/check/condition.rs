@@ -1,0 +1,30 @@
+//! `condition`: the Node has a condition with the wanted status.
+
+use super::Judged;
+use super::tools::{boot, cluster};
+use crate::gate::kind::cluster::Condition;
+use crate::model::{Facts, Verdict};
+
+pub fn judge(spec: &Condition, facts: &Facts) -> Judged {
+    Ok(match cluster::node(facts)?.condition(&spec.kind) {
+        None => Verdict::fail("the Node does not have this condition"),
+        Some(found) if found.status != spec.status => {
+            let reason = if found.reason.is_empty() {
+                String::new()
+            } else {
+                format!(" ({})", found.reason)
+            };
+            Verdict::fail(format!(
+                "it is {}{reason}, not {}",
+                found.status, spec.status
+            ))
+        }
+        Some(found) if spec.since_boot && !boot::is_since(found.last_heartbeat_time) => {
+            Verdict::fail(format!(
+                "it is {}, but has had no heartbeat in this boot",
+                found.status
+            ))
+        }
+        Some(found) => Verdict::pass(format!("it is {}", found.status)),
+    })
+}

@@ -1,0 +1,128 @@
+//! `file`: a path or a glob exists, or does not.
+
+mod search;
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use jiff::Timestamp;
+use tokio::sync::Notify;
+
+use super::tools::blocking::{self, Abandoned};
+use super::tools::dir_watch::Subscription;
+use super::tools::{boot, paths::Found};
+use super::{Attempt, Context, Probe};
+use crate::gate::kind::host;
+use crate::gate::limits::CONTAINS_BYTES;
+use crate::model::{Outcome, Verdict, human};
+use search::Search;
+
+pub struct File {
+    spec: Arc<host::File>,
+    context: Context,
+    wake: Arc<Notify>,
+    subscription: Option<Arc<Subscription>>,
+}
+
+impl File {
+    pub fn new(spec: host::File, context: Context, wake: Arc<Notify>) -> Self {
+        Self {
+            spec: Arc::new(spec),
+            context,
+            wake,
+            subscription: None,
+        }
+    }
+}
+
+impl Probe for File {
+    fn attempt(&mut self, _: Attempt) -> BoxFuture<'_, Verdict> {
+        let (spec, context, wake) = (self.spec.clone(), self.context.clone(), self.wake.clone());
+        let look = blocking::run(format!("{spec:?}"), move |abandoned| {
+            let search = Search::new(&spec.path, context.allowed_roots());
+            // Before looking, so that nothing can arrive unseen in between.
+            let subscription = search.frontier().and_then(|(directory, names)| {
+                context.directories.subscribe(&directory, names, wake)
+            });
+            Ok((judge(&spec, &search, abandoned), subscription))
+        });
+        Box::pin(async {
+            let (verdict, subscription) = look.await.unwrap_or_else(|verdict| (verdict, None));
+            self.subscription = subscription;
+            verdict
+        })
+    }
+}
+
+fn judge(spec: &host::File, search: &Search<'_>, abandoned: &Abandoned) -> Verdict {
+    let mut good = 0;
+    let mut last = None;
+    let mut obstacle: Option<Verdict> = None;
+    search.each_match(abandoned, &mut |found| {
+        match found.and_then(|found| meets(spec, &found).map(|()| found.path)) {
+            Ok(path) => (good, last) = (good + 1, Some(path)),
+            Err(verdict) if obstacle.is_none() || verdict.outcome == Outcome::Unusable => {
+                obstacle = Some(verdict)
+            }
+            Err(_) => {}
+        }
+        if good >= spec.min_count {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    });
+    let nothing = if search.is_glob() {
+        "nothing matches"
+    } else {
+        "does not exist"
+    };
+    match (spec.absent, last, obstacle) {
+        (true, Some(path), _) => Verdict::fail(format!("{} is still there", path.display())),
+        (true, None, obstacle) => obstacle.unwrap_or_else(|| Verdict::pass(nothing)),
+        (false, ..) if good >= spec.min_count && good == 1 => Verdict::pass("exists"),
+        (false, ..) if good >= spec.min_count => Verdict::pass(format!("at least {good} match")),
+        (false, _, obstacle) if spec.min_count == 1 => {
+            obstacle.unwrap_or_else(|| Verdict::fail(nothing))
+        }
+        (false, _, None) => Verdict::fail(format!("{good} of {} matches", spec.min_count)),
+        (false, _, Some(why)) => Verdict::new(
+            why.outcome,
+            format!("{good} of {} matches; {}", spec.min_count, why.message),
+        ),
+    }
+}
+
+fn meets(spec: &host::File, found: &Found) -> Result<(), Verdict> {
+    let short = |why: &str| Err(Verdict::fail(format!("{} {why}", found.path.display())));
+    if let Some(wanted) = spec.min_size {
+        if !found.metadata.is_file() {
+            return short("is not a regular file, so it has no size");
+        }
+        if found.metadata.len() < wanted {
+            return short(&format!(
+                "has {} of {}",
+                human::bytes(found.metadata.len()),
+                human::bytes(wanted)
+            ));
+        }
+    }
+    if spec.since_boot
+        && !boot::is_since(
+            found
+                .metadata
+                .modified()
+                .ok()
+                .and_then(|time| Timestamp::try_from(time).ok()),
+        )
+    {
+        return short("was last modified before this boot");
+    }
+    if let Some(wanted) = &spec.contains
+        && memchr::memmem::find(&found.read(CONTAINS_BYTES)?, wanted.as_bytes()).is_none()
+    {
+        return short("does not contain the wanted text in its first 1 MiB");
+    }
+    Ok(())
+}

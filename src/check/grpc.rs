@@ -1,0 +1,106 @@
+//! `grpc`: `grpc.health.v1` says SERVING.
+//!
+//! The call is one field each way, so it is framed here and needs no gRPC stack.
+
+use futures_util::future::BoxFuture;
+use http_body_util::{BodyExt, Limited};
+
+use super::http::{client_for, failure};
+use super::{Attempt, Context, Judged, Probe, settle};
+use crate::gate::kind::network;
+use crate::model::{Verdict, human};
+
+/// A health reply takes seven.
+const REPLY_BYTES: usize = 4096;
+/// Protobuf's tags for field 1, as text and as a number.
+const SERVICE_TAG: u8 = 0x0a;
+const STATUS_TAG: u8 = 0x08;
+
+pub struct Grpc {
+    pub spec: network::Grpc,
+    pub context: Context,
+}
+
+impl Probe for Grpc {
+    fn attempt(&mut self, _: Attempt) -> BoxFuture<'_, Verdict> {
+        Box::pin(async { settle(self.judge().await) })
+    }
+}
+
+impl Grpc {
+    async fn judge(&self) -> Judged {
+        let address = &self.spec.address;
+        let client = client_for(&address.host, address.port, &self.context)
+            .await?
+            .http2_prior_knowledge();
+        let request = client
+            .build()
+            .map_err(failure)?
+            .post(format!("http://{address}/grpc.health.v1.Health/Check"));
+        let request = request
+            .header("content-type", "application/grpc")
+            .header("te", "trailers");
+        let response = request
+            .body(frame(&self.spec.service))
+            .send()
+            .await
+            .map_err(|error| {
+                let connected = !error.is_connect();
+                let verdict = failure(error);
+                if connected {
+                    Verdict::fail(format!("no answer in plaintext gRPC: {}", verdict.message))
+                } else {
+                    verdict
+                }
+            })?;
+
+        let (head, body) = http::Response::from(response).into_parts();
+        let body = Limited::new(body, REPLY_BYTES)
+            .collect()
+            .await
+            .map_err(|error| Verdict::fail(human::cause(&*error)))?;
+        let code = body.trailers().unwrap_or(&head.headers).get("grpc-status");
+        match code.and_then(|code| code.to_str().ok()?.parse::<u8>().ok()) {
+            Some(0) => Ok(serving_status(&body.to_bytes())),
+            Some(5) => Err(Verdict::fail("the server does not know this service")),
+            Some(12) => Err(Verdict::fail(
+                "the server does not implement grpc.health.v1",
+            )),
+            Some(code) => Err(Verdict::fail(format!(
+                "the call failed with gRPC status {code}"
+            ))),
+            None => Err(Verdict::fail(format!(
+                "answered HTTP {}, not gRPC",
+                head.status.as_u16()
+            ))),
+        }
+    }
+}
+
+fn frame(service: &str) -> Vec<u8> {
+    let mut message = vec![SERVICE_TAG];
+    let mut length = service.len();
+    while length >= 0x80 {
+        message.push(length as u8 | 0x80);
+        length >>= 7;
+    }
+    message.push(length as u8);
+    message.extend(service.as_bytes());
+    let uncompressed = [0];
+    [
+        &uncompressed[..],
+        &(message.len() as u32).to_be_bytes(),
+        &message,
+    ]
+    .concat()
+}
+
+fn serving_status(reply: &[u8]) -> Verdict {
+    match reply {
+        [0, _, _, _, _, STATUS_TAG, 1, ..] => Verdict::pass("SERVING"),
+        [0, _, _, _, _, STATUS_TAG, 2, ..] => Verdict::fail("NOT_SERVING"),
+        [0, _, _, _, _, STATUS_TAG, 3, ..] => Verdict::fail("SERVICE_UNKNOWN"),
+        [0, 0, 0, 0, 0] => Verdict::fail("UNKNOWN"),
+        _ => Verdict::fail("the reply is not a health status"),
+    }
+}

@@ -1,0 +1,44 @@
+//! `memory`: the node has so much.
+
+use futures_util::future::BoxFuture;
+use sysinfo::{MemoryRefreshKind, System};
+
+use super::{Attempt, Judged, Probe, settle};
+use crate::gate::kind::host;
+use crate::model::{Verdict, human};
+
+pub struct Memory {
+    pub spec: host::Memory,
+}
+
+impl Probe for Memory {
+    fn attempt(&mut self, _: Attempt) -> BoxFuture<'_, Verdict> {
+        Box::pin(async { settle(judge(&self.spec)) })
+    }
+}
+
+fn judge(spec: &host::Memory) -> Judged {
+    let mut system =
+        System::new().map_err(|error| Verdict::unusable(format!("cannot read /proc: {error}")))?;
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    if system.total_memory() == 0 {
+        return Err(Verdict::unusable("cannot read /proc/meminfo"));
+    }
+    at_least(system.total_memory(), spec.min_total, "in all")?;
+    at_least(system.available_memory(), spec.min_available, "available")?;
+    Ok(Verdict::pass(format!(
+        "enough of {}",
+        human::bytes(system.total_memory())
+    )))
+}
+
+pub(super) fn at_least(bytes: u64, wanted: Option<u64>, what: &str) -> Result<(), Verdict> {
+    match wanted.filter(|wanted| bytes < *wanted) {
+        Some(wanted) => Err(Verdict::fail(format!(
+            "{} {what}, less than {}",
+            human::bytes(bytes),
+            human::bytes(wanted)
+        ))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,112 @@
+//! `pod`: a helper's pod on this node is Ready, or has Succeeded.
+
+use super::Judged;
+use super::tools::{boot, cluster};
+use crate::gate::Effect;
+use crate::gate::kind::cluster::{Pod as Spec, PodMatch, PodState};
+use crate::model::{Facts, Node, Pod, Verdict};
+
+pub fn judge(spec: &Spec, facts: &Facts) -> Judged {
+    let pods = cluster::synced(&facts.pods, "pods", "set the chart value allow.pods")?;
+    let matching: Vec<&Pod> = pods
+        .iter()
+        .map(|pod| &**pod)
+        .filter(|pod| matches(spec, pod))
+        .collect();
+    let live: Vec<&Pod> = matching
+        .iter()
+        .copied()
+        .filter(|pod| pod.is_live())
+        .collect();
+    let shortfall = match spec.state {
+        PodState::Succeeded => match matching.iter().find(|pod| pod.status.phase == "Succeeded") {
+            Some(pod) => {
+                return Ok(Verdict::pass(format!(
+                    "{} has Succeeded",
+                    pod.metadata.name
+                )));
+            }
+            None => live
+                .first()
+                .map(|pod| describe(pod, &format!("is {}", pod.status.phase))),
+        },
+        PodState::Ready => match (live.iter().find_map(|pod| unready(pod)), live.as_slice()) {
+            (None, [only]) => return Ok(Verdict::pass(format!("{} is Ready", only.metadata.name))),
+            (None, [_, ..]) => return Ok(Verdict::pass(format!("{} pods are Ready", live.len()))),
+            (unready, _) => unready,
+        },
+    };
+    Ok(Verdict::fail(match (shortfall, matching.first()) {
+        (Some(shortfall), _) => shortfall,
+        (None, Some(pod)) if pod.metadata.deletion_timestamp.is_some() => {
+            describe(pod, "is terminating")
+        }
+        (None, Some(pod)) => describe(pod, &format!("has {}", pod.status.phase)),
+        (None, None) => no_pod(cluster::node(facts)?),
+    }))
+}
+
+fn matches(spec: &Spec, pod: &Pod) -> bool {
+    pod.metadata.namespace == spec.namespace
+        && match &spec.matching {
+            PodMatch::DaemonSet(name) => pod.daemon_set() == Some(name),
+            PodMatch::Selector(selector) => selector.matches(&pod.metadata.labels),
+        }
+}
+
+fn unready(pod: &Pod) -> Option<String> {
+    match pod
+        .status
+        .conditions
+        .iter()
+        .find(|condition| condition.kind == "Ready" && condition.status == "True")
+    {
+        None => Some(describe(pod, "is not Ready")),
+        // After a reboot the old status stands until the kubelet gets to the pod.
+        Some(ready) if !boot::is_since(ready.last_transition_time) => {
+            Some(describe(pod, "has not turned Ready in this boot"))
+        }
+        Some(_) => None,
+    }
+}
+
+fn describe(pod: &Pod, state: &str) -> String {
+    let containers = || {
+        pod.status
+            .init_container_statuses
+            .iter()
+            .chain(&pod.status.container_statuses)
+    };
+    let mut text = format!("{} {state}", pod.metadata.name);
+    if let Some(waiting) = containers()
+        .filter_map(|container| container.state.waiting.as_ref())
+        .find(|waiting| !waiting.reason.is_empty())
+    {
+        text += &format!(": {}", waiting.reason);
+    }
+    match containers()
+        .map(|container| u64::from(container.restart_count))
+        .sum::<u64>()
+    {
+        0 => text,
+        1 => text + ", 1 restart",
+        restarts => format!("{text}, {restarts} restarts"),
+    }
+}
+
+/// The usual cause is the very taint that is waiting for the pod.
+fn no_pod(node: &Node) -> String {
+    let barring = node
+        .spec
+        .taints
+        .iter()
+        .filter(|taint| taint.effect != Effect::PreferNoSchedule);
+    let taints: Vec<String> = barring.map(ToString::to_string).collect();
+    if taints.is_empty() {
+        return "no such pod is on this node".into();
+    }
+    format!(
+        "no such pod is on this node; to come here it must tolerate {}",
+        taints.join(" and ")
+    )
+}

@@ -1,0 +1,78 @@
+//! `process`: one of this name is running on the node.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use futures_util::future::BoxFuture;
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+
+use super::tools::blocking;
+use super::{Attempt, Judged, Probe, settle};
+use crate::model::Verdict;
+
+/// The kernel cuts a process's name to this.
+const NAME_BYTES: usize = 15;
+
+pub struct Process {
+    pub name: String,
+}
+
+impl Probe for Process {
+    fn attempt(&mut self, _: Attempt) -> BoxFuture<'_, Verdict> {
+        let name = self.name.clone();
+        Box::pin(async {
+            settle(blocking::run(format!("process {name}"), move |_| judge(&name)).await)
+        })
+    }
+}
+
+fn judge(name: &str) -> Judged {
+    let names_only = ProcessRefreshKind::nothing().without_tasks();
+    let mut system =
+        System::new().map_err(|error| Verdict::unusable(format!("cannot read /proc: {error}")))?;
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, names_only);
+    let first_is_pause = system
+        .process(Pid::from(1))
+        .is_some_and(|first| first.name() == "pause");
+    if std::process::id() == 1 || first_is_pause {
+        return Err(Verdict::unusable(
+            "only this pod's processes can be seen; set hostPID (chart value hostPID)",
+        ));
+    }
+
+    let cut = &name.as_bytes()[..name.len().min(NAME_BYTES)];
+    let alive = system.processes().values().filter(|process| {
+        !matches!(
+            process.status(),
+            ProcessStatus::Zombie | ProcessStatus::Dead
+        )
+    });
+    let (mut exact, mut likely) = (false, Vec::new());
+    for process in alive {
+        exact |= process.name() == name;
+        likely.extend((process.name().as_bytes() == cut).then(|| process.pid()));
+    }
+    // Reading a command line can hang with its process, so only those that may be ours are read.
+    let running = exact || {
+        system.refresh_processes_specifics(
+            ProcessesToUpdate::Some(&likely),
+            false,
+            names_only.with_cmd(UpdateKind::Always),
+        );
+        // A script's name comes second, after its interpreter's.
+        let mut words = likely
+            .iter()
+            .filter_map(|pid| system.process(*pid))
+            .flat_map(|process| process.cmd().iter().take(2));
+        words.any(|word| {
+            Path::new(word)
+                .file_name()
+                .is_some_and(|program| program == name)
+        })
+    };
+    Ok(if running {
+        Verdict::pass("running")
+    } else {
+        Verdict::fail("not running")
+    })
+}

@@ -1,0 +1,203 @@
+//! Keeps the checks that the plan asks for running, each in its own task, and collects how they stand.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Notify, watch};
+use tokio::task::JoinHandle;
+
+use super::{Attempt, Context, Probe, attempt_in_time, probe};
+use crate::gate::Check;
+use crate::model::{Run, RunId, RunVerdicts, Standing, Verdicts};
+
+/// Wake-ups come in bursts, so one attempt's start is at least this far from the last.
+const WAKE_SPACING: Duration = Duration::from_millis(10);
+
+pub struct Runner {
+    context: Context,
+    gates: BTreeMap<String, (RunId, Vec<Task>)>,
+    attempted: Arc<Notify>,
+}
+
+struct Task {
+    check: Check,
+    orders: watch::Sender<Orders>,
+    standing: watch::Receiver<Option<(RunId, Standing)>>,
+    handle: JoinHandle<()>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Orders {
+    run: RunId,
+    released: bool,
+    look: Option<Instant>,
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.handle.abort();
+    }
+}
+
+impl Runner {
+    pub fn new(context: Context) -> Self {
+        Self {
+            context,
+            gates: BTreeMap::new(),
+            attempted: Arc::default(),
+        }
+    }
+
+    /// Stops every check that is not in `runs`. One that stays keeps its probe, and so a dataset its
+    /// hashes, but a new run starts with no verdict.
+    pub fn run(&mut self, runs: &[Run]) {
+        let mut earlier = std::mem::take(&mut self.gates);
+        for run in runs {
+            let (_, mut spare) = earlier.remove(&run.gate.name).unwrap_or_default();
+            let tasks = run.gate.checks.iter().enumerate().map(|(index, check)| {
+                let orders = Orders {
+                    run: run.id,
+                    released: run.released,
+                    look: run.looks.get(&index).copied(),
+                };
+                let Some(same) = spare.iter().position(|task| task.check == *check) else {
+                    return self.start(check, orders);
+                };
+                let task = spare.remove(same);
+                task.orders
+                    .send_if_modified(|current| std::mem::replace(current, orders) != orders);
+                task
+            });
+            let tasks = tasks.collect();
+            self.gates.insert(run.gate.name.clone(), (run.id, tasks));
+        }
+    }
+
+    pub fn verdicts(&self) -> Verdicts {
+        let of_gate = |(run, tasks): &(RunId, Vec<Task>)| {
+            let standing = |task: &Task| {
+                task.standing
+                    .borrow()
+                    .clone()
+                    .filter(|(of, _)| of == run)
+                    .map(|(_, standing)| standing)
+            };
+            RunVerdicts {
+                run: *run,
+                checks: tasks.iter().map(standing).collect(),
+            }
+        };
+        self.gates
+            .iter()
+            .map(|(name, gate)| (name.clone(), of_gate(gate)))
+            .collect()
+    }
+
+    /// Returns once some attempt has ended since this last returned.
+    pub async fn attempted(&self) {
+        self.attempted.notified().await;
+    }
+
+    fn start(&self, check: &Check, orders: Orders) -> Task {
+        let (orders, orders_in) = watch::channel(orders);
+        let (standing_out, standing) = watch::channel(None);
+        let wake = Arc::default();
+        let repeater = Repeater {
+            probe: probe(&check.kind, &self.context, &wake),
+            check: check.clone(),
+            context: self.context.clone(),
+            orders: orders_in,
+            standing: standing_out,
+            attempted: self.attempted.clone(),
+            wake,
+        };
+        Task {
+            check: check.clone(),
+            orders,
+            standing,
+            handle: tokio::spawn(repeater.repeat()),
+        }
+    }
+}
+
+/// The inside of one check's task.
+struct Repeater {
+    check: Check,
+    probe: Box<dyn Probe>,
+    context: Context,
+    orders: watch::Receiver<Orders>,
+    standing: watch::Sender<Option<(RunId, Standing)>>,
+    attempted: Arc<Notify>,
+    wake: Arc<Notify>,
+}
+
+impl Repeater {
+    async fn repeat(mut self) {
+        let mut woken = false;
+        loop {
+            let orders = *self.orders.borrow_and_update();
+            let interval = self.check.interval(orders.released);
+            let last = self
+                .standing
+                .borrow()
+                .clone()
+                .filter(|(run, _)| *run == orders.run)
+                .map(|(_, last)| last);
+            let urgent = orders
+                .look
+                .is_some_and(|look| last.as_ref().is_none_or(|last| last.started < look));
+            let due = last
+                .as_ref()
+                .filter(|_| !urgent)
+                .map(|last| self.due(last, interval, woken));
+            if let Some(due) = due.filter(|due| *due > now()) {
+                tokio::select! {
+                    Ok(()) = self.orders.changed() => {}
+                    Ok(()) = self.context.facts.changed(), if self.check.kind.reads_cluster() => {}
+                    () = self.wake.notified(), if !woken => woken = true,
+                    () = tokio::time::sleep_until(due.into()) => {}
+                }
+                continue;
+            }
+
+            woken = false;
+            let started = now();
+            let verdict = attempt_in_time(
+                self.probe.as_mut(),
+                Attempt {
+                    timeout: self.check.attempt_timeout,
+                    urgent,
+                },
+            )
+            .await;
+            let standing = Standing::after(
+                last.as_ref(),
+                verdict,
+                (started, now()),
+                &self.check,
+                interval,
+            );
+            self.standing.send_replace(Some((orders.run, standing)));
+            self.attempted.notify_one();
+            tokio::task::consume_budget().await;
+        }
+    }
+
+    fn due(&self, last: &Standing, interval: Duration, woken: bool) -> Instant {
+        let facts_moved =
+            self.check.kind.reads_cluster() && self.context.facts.borrow().changed > last.started;
+        let on_time = last.counted + interval;
+        if woken || facts_moved {
+            // A costly probe rests for as long as it worked.
+            return on_time
+                .min(last.started + WAKE_SPACING.max(2 * (last.finished - last.started)));
+        }
+        on_time
+    }
+}
+
+/// By tokio's clock, which tests can pause.
+fn now() -> Instant {
+    tokio::time::Instant::now().into_std()
+}

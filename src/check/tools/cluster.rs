@@ -1,0 +1,58 @@
+//! Probes that only read the facts. A watch that is not in sync is never a pass.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use crate::check::{Attempt, Context, Judged, Probe, settle};
+use crate::model::{Facts, Feed, Node, Verdict};
+
+pub struct FromFacts<Spec> {
+    spec: Spec,
+    context: Context,
+    judge: fn(&Spec, &Facts) -> Judged,
+}
+
+impl<Spec> FromFacts<Spec> {
+    pub fn new(spec: Spec, context: Context, judge: fn(&Spec, &Facts) -> Judged) -> Self {
+        Self {
+            spec,
+            context,
+            judge,
+        }
+    }
+}
+
+impl<Spec: Send + Sync> Probe for FromFacts<Spec> {
+    fn attempt(&mut self, _: Attempt) -> BoxFuture<'_, Verdict> {
+        Box::pin(async { settle((self.judge)(&self.spec, &self.context.facts.borrow())) })
+    }
+}
+
+pub fn node(facts: &Facts) -> Result<&Node, Verdict> {
+    facts
+        .in_touch
+        .as_ref()
+        .map_err(|why| Verdict::pending(format!("the watch on the Node is not in sync: {why}")))?;
+    facts
+        .node
+        .as_deref()
+        .ok_or_else(|| Verdict::pending("the Node does not exist"))
+}
+
+/// `remedy` says how to get the right to read `resource`.
+pub fn synced<'a, T>(
+    feed: &'a Feed<T>,
+    resource: &str,
+    remedy: &str,
+) -> Result<&'a [Arc<T>], Verdict> {
+    match feed {
+        Feed::Synced(objects) => Ok(objects),
+        Feed::OutOfSync(why) => Err(Verdict::pending(format!(
+            "the watch on {resource} is not in sync: {why}"
+        ))),
+        Feed::Forbidden => Err(Verdict::unusable(format!(
+            "RBAC does not allow list and watch on {resource}; {remedy}"
+        ))),
+    }
+}

@@ -1,0 +1,31 @@
+//! Printing that survives a closed pipe, as in `nodegate status | head`.
+
+use std::io::Write;
+
+use clap::ValueEnum;
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+/// Prints one line. Returns false once nobody reads them.
+pub fn line(text: &str) -> bool {
+    writeln!(std::io::stdout(), "{text}").is_ok()
+}
+
+pub fn json(value: &impl Serialize) -> bool {
+    serde_json::to_string_pretty(value).is_ok_and(|text| line(&text))
+}
+
+pub fn error(text: &str) {
+    let label = console::style("error:").for_stderr().red().bold();
+    let _ = writeln!(
+        std::io::stderr(),
+        "{label} {}",
+        crate::model::human::line(text, usize::MAX)
+    );
+}

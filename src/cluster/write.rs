@@ -1,0 +1,115 @@
+//! The writes. Each to a Node carries the `resourceVersion` that it was computed from.
+
+use http::Method;
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::api::{Api, Call};
+use crate::model::{ApiError, Condition, Event, Node, NodePatch, Object, human};
+
+/// Where `kubectl describe node` looks.
+pub const EVENTS_PATH: &str = "/api/v1/namespaces/default/events";
+/// The API server's limit on an Event's note.
+const EVENT_BYTES: usize = 1024;
+
+impl Api {
+    pub async fn patch_node(&self, node: &Node, patch: &NodePatch) -> Result<Node, ApiError> {
+        let mut body = json!({"metadata": {"resourceVersion": node.metadata.resource_version, "annotations": patch.annotations}});
+        if let Some(taints) = &patch.taints {
+            body["spec"] = json!({"taints": taints});
+        }
+        self.patch(path_of(node), "application/merge-patch+json", body)
+            .await
+    }
+
+    /// Conditions are merged by type, so those of other writers are left as they are.
+    pub async fn patch_conditions(
+        &self,
+        node: &Node,
+        set: &[Condition],
+        remove: &[String],
+    ) -> Result<Node, ApiError> {
+        let removals = remove
+            .iter()
+            .map(|kind| json!({"type": kind, "$patch": "delete"}));
+        let conditions: Vec<Value> = set
+            .iter()
+            .map(|condition| json!(condition))
+            .chain(removals)
+            .collect();
+        let body = json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "status": {"conditions": conditions}});
+        self.patch(
+            path_of(node) + "/status",
+            "application/strategic-merge-patch+json",
+            body,
+        )
+        .await
+    }
+
+    pub async fn delete_node(&self, node: &Node) -> Result<(), ApiError> {
+        let preconditions =
+            json!({"uid": node.metadata.uid, "resourceVersion": node.metadata.resource_version});
+        let body =
+            json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions});
+        self.send_json("delete", Method::DELETE, path_of(node), body)
+            .await
+    }
+
+    pub async fn create_event(&self, node: &Node, event: &Event) -> Result<(), ApiError> {
+        let now = Timestamp::now();
+        let name = &node.metadata.name;
+        // An Event's name has the same limit as a Node's, so a long one is cut to make room.
+        let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
+        let body = json!({
+            "metadata": {"name": format!("{stem}.{:x}", now.as_nanosecond())},
+            "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": name, "uid": node.metadata.uid},
+            "type": if event.warning { "Warning" } else { "Normal" },
+            "reason": event.reason,
+            "message": human::line(&event.message, EVENT_BYTES),
+            "source": {"component": "nodegate", "host": name},
+            "reportingComponent": "nodegate",
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        });
+        self.send_json("create", Method::POST, EVENTS_PATH.to_owned(), body)
+            .await
+    }
+
+    async fn patch(
+        &self,
+        path: String,
+        content_type: &'static str,
+        body: Value,
+    ) -> Result<Node, ApiError> {
+        self.call(Call {
+            verb: "patch",
+            method: Method::PATCH,
+            path,
+            body: Some((content_type, body)),
+        })
+        .await
+    }
+
+    async fn send_json(
+        &self,
+        verb: &'static str,
+        method: Method,
+        path: String,
+        body: Value,
+    ) -> Result<(), ApiError> {
+        self.call::<IgnoredAny>(Call {
+            verb,
+            method,
+            path,
+            body: Some(("application/json", body)),
+        })
+        .await
+        .map(drop)
+    }
+}
+
+fn path_of(node: &Node) -> String {
+    format!("{}/{}", Node::PATH, node.metadata.name)
+}
