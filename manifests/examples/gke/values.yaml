@@ -1,0 +1,17 @@
+# A GKE Standard node pool that keeps a dataset on a local SSD.
+#
+#   gcloud container node-pools create training --cluster CLUSTER --local-ssd-count 1 \
+#     --node-taints startup-taint.cluster-autoscaler.kubernetes.io/imagenet=pending:NoSchedule
+#
+# The SSD is mounted at /mnt/disks/ssd0, so the host path is the parent of that.
+hostPaths: [/mnt/disks]
+gates:
+  imagenet:
+    nodeSelector: {cloud.google.com/gke-nodepool: training}
+    # A node may come back from a reboot with its local SSD empty.
+    mode: boot
+    checks:
+      - mount: /mnt/disks/ssd0
+      - dataset: {path: /mnt/disks/ssd0/imagenet, manifest: SHA256SUMS}
+    timeout: 90m
+    protectFromScaleDown: true
