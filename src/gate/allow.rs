@@ -7,8 +7,8 @@ use std::str::FromStr;
 use ipnet::IpNet;
 
 use super::problem::quoted;
-use super::taint::{OLD_STARTUP_PREFIX, STARTUP_PREFIX};
-use super::{Gate, Problem, names};
+use super::taint::{OLD_STARTUP_PREFIX, STARTUP_PREFIX, STATUS_PREFIX};
+use super::{Gate, Problem, Taint, names};
 
 const ALWAYS_ALLOWED_PREFIXES: [&str; 4] = [
     STARTUP_PREFIX,
@@ -64,6 +64,11 @@ impl Allow {
             .iter()
             .any(|prefix| key.starts_with(prefix))
             || opens(&self.taints, key)
+    }
+
+    /// Whether the agent may take `taint` off: an allowed one, or one that it holds a node again with.
+    pub fn owns(&self, taint: &Taint) -> bool {
+        self.may_remove(&taint.key) || (taint.is_hold() && taint.key.starts_with(STATUS_PREFIX))
     }
 
     /// `name` is what was resolved to `address`, if anything was. `own` are the Node's addresses.

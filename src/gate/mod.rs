@@ -13,7 +13,7 @@ mod fields;
 pub mod file;
 pub mod kind;
 pub mod limits;
-mod names;
+pub mod names;
 pub mod parse;
 mod problem;
 pub mod selector;

@@ -12,6 +12,8 @@ use crate::gate::{Gate, Taint};
 pub struct Plan {
     /// At most one, because each changes the facts that the next must be computed from.
     pub action: Option<Action>,
+    /// Events that go with no write.
+    pub events: Vec<Event>,
     /// The gates whose checks should be running.
     pub runs: Vec<Run>,
     pub interest: Interest,
@@ -45,7 +47,7 @@ pub struct NodePatch {
     pub changes: Vec<Change>,
 }
 
-/// A part of a patch that the API server may refuse by itself.
+/// A call, or a part of a patch, that the API server may refuse by itself. Each has its own backoff.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Change {
     /// Removing this taint.
@@ -58,7 +60,13 @@ pub enum Change {
     Protection,
     /// Nothing but the state annotation.
     Memory,
+    Conditions,
+    PodListing,
+    Deletion,
 }
+
+/// The reason of the Event that comes before a Node is deleted.
+pub const DELETING_NODE: &str = "DeletingNode";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {

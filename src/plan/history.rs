@@ -1,0 +1,228 @@
+//! What this process has seen and done: refusals, backoff and budgets.
+//!
+//! Losing it never causes a release. It only ever makes the agent wait, or look again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use super::conditions::Told;
+use super::deletion::Progress;
+use super::rate::Budget;
+use super::timeout::Clock;
+use crate::model::{Action, ApiError, Backoff, CONDITION_PREFIX, Change, Node, Pod, RunId};
+
+/// A refusal is lifted by a person, so there is no hurry until then, and some after.
+const REFUSED: Backoff = Backoff {
+    first: Duration::from_secs(1),
+    longest: Duration::from_secs(30),
+};
+/// Conflicts are normal on a new Node, so this many are tried again at once.
+const FREE_CONFLICTS: u32 = 3;
+const CONFLICTS: Backoff = Backoff {
+    first: Duration::from_millis(10),
+    longest: Duration::from_secs(1),
+};
+/// A taint may come back this often before its release is slowed.
+const FREE_RETURNS: u32 = 2;
+const RETURNS: Backoff = Backoff {
+    first: Duration::from_secs(4),
+    longest: Duration::from_secs(300),
+};
+/// A failure or a release older than this no longer counts against the next.
+const FORGIVEN_AFTER: Duration = Duration::from_secs(900);
+
+#[derive(Debug, Default)]
+pub struct History {
+    node_uid: String,
+    failures: BTreeMap<Change, Failure>,
+    conflicts: u32,
+    quiet_until: Option<Instant>,
+    /// Bounds a fight with anything that undoes our writes.
+    writes: Budget<30, 1>,
+    /// How many times each taint has come off lately, and when last.
+    removals: BTreeMap<Change, (u32, Instant)>,
+    gates: BTreeMap<String, GateHistory>,
+    /// For each release that only its checks stand in the way of: of which runs, and since when.
+    pub(super) unobstructed: BTreeMap<Change, (Vec<RunId>, Instant)>,
+    /// Since when each taint has had no gate.
+    pub(super) ungated: BTreeMap<String, Instant>,
+    pub(super) overrides_told: BTreeSet<String>,
+    pub(super) agent_told: Told,
+    pub(super) deletion: Progress,
+    /// Survives the deletion of the state annotation, which would otherwise orphan the protection.
+    pub(super) protecting: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Failure {
+    pub error: ApiError,
+    pub retry_at: Instant,
+    count: u32,
+}
+
+/// Lasts as long as one run of one gate.
+#[derive(Debug)]
+pub(super) struct GateHistory {
+    run: RunId,
+    pub first_seen: Instant,
+    pub clock: Clock,
+    pub told: Told,
+}
+
+/// What came of an action.
+pub type Done = Result<Vec<Pod>, ApiError>;
+
+impl History {
+    /// Notes how `action`, planned for `node`, went. Only a listing has pods. `jitter` is from 0 to 1.
+    pub fn record(&mut self, action: &Action, node: &Node, done: &Done, now: Instant, jitter: f64) {
+        let changes = match action {
+            Action::PatchNode(patch) => patch.changes.clone(),
+            Action::PatchConditions { .. } => vec![Change::Conditions],
+            Action::ListPods => vec![Change::PodListing],
+            Action::DeleteNode => vec![Change::Deletion],
+            // A failed Event must not stop what it announces.
+            Action::AnnounceDeletion(_) => return self.deletion.announced = Some(now),
+        };
+        match done {
+            Ok(pods) => {
+                self.conflicts = 0;
+                self.failures.retain(|change, _| !changes.contains(change));
+                self.succeeded(action, node, pods, now);
+            }
+            Err(error) if error.is_stale() => self.conflicted(now, jitter),
+            Err(error) => self.failed(changes, error, now, jitter),
+        }
+        if done.is_err() && matches!(action, Action::ListPods | Action::DeleteNode) {
+            self.deletion.forget_listing();
+        }
+    }
+
+    fn succeeded(&mut self, action: &Action, node: &Node, pods: &[Pod], now: Instant) {
+        self.writes.spend(now);
+        match action {
+            Action::PatchNode(patch) => {
+                for removal in patch
+                    .changes
+                    .iter()
+                    .filter(|change| matches!(change, Change::Remove(_)))
+                {
+                    let before = self.removals.get(removal).map_or(0, |(count, _)| *count);
+                    self.removals.insert(removal.clone(), (before + 1, now));
+                }
+            }
+            Action::PatchConditions { set, .. } => {
+                for condition in set {
+                    let name = condition
+                        .kind
+                        .strip_prefix(CONDITION_PREFIX)
+                        .unwrap_or_default();
+                    self.told(name)
+                        .wrote(node.condition(&condition.kind), condition, now);
+                }
+            }
+            Action::ListPods => self.deletion.listed(pods, now),
+            Action::DeleteNode => self.deletion.deleted = true,
+            Action::AnnounceDeletion(_) => {}
+        }
+    }
+
+    fn conflicted(&mut self, now: Instant, jitter: f64) {
+        self.conflicts += 1;
+        if self.conflicts > FREE_CONFLICTS {
+            self.quiet_until =
+                Some(now + CONFLICTS.after(self.conflicts - FREE_CONFLICTS, None, jitter));
+            // By now the last look is getting old.
+            self.unobstructed.clear();
+        }
+    }
+
+    fn failed(&mut self, changes: Vec<Change>, error: &ApiError, now: Instant, jitter: f64) {
+        let backoff = if error.is_refusal() {
+            REFUSED
+        } else {
+            Backoff::OUTAGE
+        };
+        for change in changes {
+            let count = self
+                .failures
+                .get(&change)
+                .map_or(0, |failure| failure.count)
+                + 1;
+            let retry_at = now + backoff.after(count, error.retry_after(), jitter);
+            self.failures.insert(
+                change,
+                Failure {
+                    error: error.clone(),
+                    retry_at,
+                    count,
+                },
+            );
+        }
+        self.quiet_until = error.retry_after().map(|wait| now + wait);
+        // The call may have hung for a long time.
+        self.unobstructed.clear();
+    }
+
+    /// A new Node of the same name starts afresh.
+    pub(super) fn begin(&mut self, node: &Node, now: Instant) {
+        if self.node_uid != node.metadata.uid {
+            *self = Self {
+                node_uid: node.metadata.uid.clone(),
+                ..Self::default()
+            };
+        }
+        self.failures
+            .retain(|_, failure| now < failure.retry_at + FORGIVEN_AFTER);
+        self.removals
+            .retain(|_, (_, last)| now < *last + FORGIVEN_AFTER);
+    }
+
+    pub(super) fn failure(&self, change: &Change) -> Option<&Failure> {
+        self.failures.get(change)
+    }
+
+    /// Until when the API server has asked for quiet, or conflicts call for it.
+    pub(super) fn quiet_until(&self) -> Option<Instant> {
+        self.quiet_until
+    }
+
+    pub(super) fn next_call(&self) -> Option<Instant> {
+        self.quiet_until.max(self.writes.next())
+    }
+
+    /// If a taint keeps coming back: how often it has, and when it may next come off.
+    pub(super) fn returns(&self, removal: &Change) -> Option<(u32, Instant)> {
+        let (count, last) = self
+            .removals
+            .get(removal)
+            .filter(|(count, _)| *count > FREE_RETURNS)?;
+        Some((
+            *count,
+            *last + RETURNS.after(count - FREE_RETURNS, None, 1.0),
+        ))
+    }
+
+    pub(super) fn gate(&mut self, name: &str, run: RunId, now: Instant) -> &mut GateHistory {
+        let fresh = || GateHistory {
+            run,
+            first_seen: now,
+            clock: Clock::default(),
+            told: Told::default(),
+        };
+        let gate = self.gates.entry(name.to_owned()).or_insert_with(fresh);
+        if gate.run != run {
+            *gate = fresh();
+        }
+        gate
+    }
+
+    pub(super) fn told(&mut self, name: &str) -> &mut Told {
+        self.gates
+            .get_mut(name)
+            .map_or(&mut self.agent_told, |gate| &mut gate.told)
+    }
+
+    pub(super) fn keep_gates(&mut self, keep: impl Fn(&str) -> bool) {
+        self.gates.retain(|name, _| keep(name));
+    }
+}

@@ -1,0 +1,221 @@
+//! One gate on its way through the steps of a plan.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::release::Obstacle;
+use super::timeout::Expiry;
+use super::{History, Scene};
+use crate::gate::taint::status_key;
+use crate::gate::{Check, Gate, Mode, OnTimeout, Taint, TaintPattern};
+use crate::model::state::{Phase, Record};
+use crate::model::{Outcome, Run, RunId, Standing, Verdicts};
+
+/// Checks that already pass need only this long, so waiting for them saves the writes of a hold.
+const FIRST_VERDICTS: Duration = Duration::from_millis(250);
+
+pub struct Tracked<'a> {
+    pub name: &'a str,
+    /// Or why it cannot be used.
+    pub gate: Result<&'a Arc<Gate>, String>,
+    /// It has a record, and would count as removed were the gates not in doubt.
+    pub missing: bool,
+    pub pattern: Option<TaintPattern>,
+    /// What is to be stored.
+    pub record: Record,
+    /// How it stands before this plan releases anything.
+    pub phase: Phase,
+    pub run: RunId,
+    pub checks: Vec<(&'a Check, Option<&'a Standing>)>,
+    /// The node should be held again, and this is why it is not.
+    pub unheld: Option<Obstacle>,
+    pub expiry: Option<Expiry>,
+    /// What keeps it from being released, other than its own checks.
+    pub obstacle: Option<Obstacle>,
+    /// An attempt is on its way that may change everything.
+    pub settling: bool,
+    /// Until when writes wait for it to settle.
+    pub patience: Instant,
+    looks: BTreeMap<usize, Instant>,
+}
+
+impl<'a> Tracked<'a> {
+    pub fn all(scene: &'a Scene<'a>) -> Vec<Self> {
+        let declared = scene
+            .gates
+            .by_name
+            .iter()
+            .map(|(name, declared)| match declared {
+                Ok(gate) => Self::new(name, Ok(gate), Some(gate.taint.clone()), scene),
+                Err(broken) => Self::new(
+                    name,
+                    Err(broken.problem.to_string()),
+                    broken.taint.clone(),
+                    scene,
+                ),
+            });
+        let undeclared = scene
+            .stored
+            .gates
+            .keys()
+            .filter(|name| !scene.gates.by_name.contains_key(*name));
+        let missing = undeclared.filter_map(|name| {
+            Some(Self {
+                missing: true,
+                ..Self::new(name, Err(scene.doubt.clone()?), None, scene)
+            })
+        });
+        declared.chain(missing).collect()
+    }
+
+    fn new(
+        name: &'a str,
+        gate: Result<&'a Arc<Gate>, String>,
+        pattern: Option<TaintPattern>,
+        scene: &Scene<'_>,
+    ) -> Self {
+        let record = scene.stored.gates.get(name).cloned().unwrap_or_default();
+        Self {
+            name,
+            gate,
+            missing: false,
+            pattern: pattern.or_else(|| TaintPattern::parse(&record.taint).ok()),
+            phase: record.phase,
+            record,
+            run: RunId::default(),
+            checks: Vec::new(),
+            unheld: None,
+            expiry: None,
+            obstacle: None,
+            settling: false,
+            patience: scene.now.instant,
+            looks: BTreeMap::new(),
+        }
+    }
+
+    pub fn usable(&self) -> Option<&'a Arc<Gate>> {
+        self.gate.as_ref().ok().copied()
+    }
+
+    /// The gate, if its checks should be running.
+    pub fn running(&self) -> Option<&'a Arc<Gate>> {
+        self.usable()
+            .filter(|gate| self.phase != Phase::Passed || gate.mode == Mode::Continuous)
+    }
+
+    /// Whether `taint` waits for this gate: its own, or one with which it holds the node again.
+    pub fn names(&self, taint: &Taint) -> bool {
+        let holds_again_with = |pattern: &TaintPattern| {
+            let by_mode = self.record.mode != Mode::Startup && taint.key == pattern.key;
+            by_mode
+                || self.record.held_with.as_ref() == Some(&taint.key)
+                || taint.key == status_key(self.name)
+        };
+        self.pattern.as_ref().is_some_and(|pattern| {
+            pattern.matches(taint) || (taint.is_hold() && holds_again_with(pattern))
+        })
+    }
+
+    /// Picks up the verdicts of the current run. Those of any other say nothing about this hold.
+    pub fn attach(&mut self, verdicts: &'a Verdicts, scene: &Scene<'_>, history: &mut History) {
+        let node = scene.node;
+        let machine = (
+            &node.metadata.uid,
+            &node.status.node_info.boot_id,
+            node.variables().node_ip,
+        );
+        self.run = RunId::of((
+            machine,
+            &self.record.digest,
+            self.record.round,
+            self.gate.as_ref().err(),
+        ));
+        self.patience = history
+            .gate(self.name, self.run, scene.now.instant)
+            .first_seen
+            + FIRST_VERDICTS;
+        let Some(gate) = self.running() else {
+            return;
+        };
+        let current = verdicts
+            .get(self.name)
+            .filter(|verdicts| verdicts.run == self.run);
+        let standing = |index: usize| current?.checks.get(index)?.as_ref();
+        self.checks = gate
+            .checks
+            .iter()
+            .enumerate()
+            .map(|(index, check)| (check, standing(index)))
+            .collect();
+        self.settling = self.checks.iter().any(|(_, standing)| standing.is_none());
+    }
+
+    /// Whether some check's outcome is `outcome`. One that has not been attempted is `Pending`.
+    pub fn has(&self, outcome: Outcome) -> bool {
+        self.checks.iter().any(|(_, standing)| {
+            standing.map_or(Outcome::Pending, |standing| standing.verdict.outcome) == outcome
+        })
+    }
+
+    /// When the last of its checks came to pass, if all of them do. No checks is never a pass.
+    pub fn passing_since(&self) -> Option<Instant> {
+        let each: Option<Vec<Instant>> = self
+            .checks
+            .iter()
+            .map(|(_, standing)| (*standing)?.passing_since)
+            .collect();
+        each?.into_iter().max()
+    }
+
+    /// Since when it has counted as a pass, by its checks or by `onTimeout: release`.
+    pub fn cleared_since(&self) -> Option<Instant> {
+        let releases_on_timeout = self
+            .usable()
+            .is_some_and(|gate| gate.on_timeout == OnTimeout::Release);
+        self.passing_since().or(self
+            .expiry
+            .filter(|_| releases_on_timeout)
+            .map(|expiry| expiry.since))
+    }
+
+    /// Whether every check has been attempted since `moment`, and on the facts as they are. It asks
+    /// for the attempts that are lacking.
+    pub fn confirmed_since(&mut self, moment: Instant, scene: &Scene<'_>) -> bool {
+        let mut confirmed = true;
+        for (index, (check, standing)) in self.checks.iter().enumerate() {
+            // The check whose pass is the moment need not be asked again.
+            let by_passing = standing.and_then(|standing| standing.passing_since) >= Some(moment);
+            let needed = (!by_passing)
+                .then_some(moment)
+                .max(check.kind.reads_cluster().then_some(scene.facts.changed));
+            if let Some(needed) =
+                needed.filter(|needed| standing.is_none_or(|standing| standing.started < *needed))
+            {
+                self.looks
+                    .entry(index)
+                    .and_modify(|look| *look = needed.max(*look))
+                    .or_insert(needed);
+                confirmed = false;
+            }
+        }
+        confirmed
+    }
+
+    /// Whether a verdict or a write that is on its way may soon make what we would say of it stale.
+    pub fn may_change_soon(&self) -> bool {
+        self.settling || [&self.obstacle, &self.unheld].contains(&&Some(Obstacle::UnderWay))
+    }
+
+    pub fn into_run(self) -> Option<Run> {
+        let released = !self.phase.is_held()
+            && self.phase != Phase::NeverHeld
+            && self.phase != Phase::Rechecking;
+        Some(Run {
+            gate: self.running()?.clone(),
+            id: self.run,
+            released,
+            looks: self.looks,
+        })
+    }
+}
