@@ -6,11 +6,13 @@
 //! cluster -> Facts -> gate -> Gates -> check -> Verdicts -> plan -> Plan -> cluster
 //! ```
 
+mod agent;
 mod check;
 mod cli;
 mod cluster;
 mod gate;
 mod model;
+mod plan;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -1,5 +1,6 @@
 //! The command line: one file per command.
 
+mod agent;
 mod check;
 mod input;
 mod output;
@@ -22,6 +23,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Agent(agent::Arguments),
     Check(check::Arguments),
 }
 
@@ -79,6 +81,7 @@ fn run(command: Command) -> Answer {
         .build()?;
     let answer = runtime.block_on(async {
         match command {
+            Command::Agent(arguments) => agent::run(arguments).await,
             Command::Check(arguments) => check::run(arguments).await,
         }
     });

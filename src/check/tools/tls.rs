@@ -4,10 +4,14 @@ use std::sync::{Arc, OnceLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{
+    ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    WantsVerifier,
+};
 
 use crate::model::Verdict;
 
@@ -18,10 +22,10 @@ pub fn trusting(pem: &[u8]) -> Result<ClientConfig, Verdict> {
         .collect();
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(listed.iter().cloned());
-    let chains = WebPkiServerVerifier::builder(Arc::new(roots)).build();
+    let chains = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider()).build();
     let chains = chains.map_err(|_| Verdict::fail("caFile holds no PEM certificate"))?;
     let verifier = Arc::new(ListedOrChained { listed, chains });
-    Ok(ClientConfig::builder()
+    Ok(builder()?
         .dangerous()
         .with_custom_certificate_verifier(verifier)
         .with_no_client_auth())
@@ -40,9 +44,19 @@ pub fn trusting_system() -> Result<ClientConfig, Verdict> {
             "there is no CA store here; give the check `caFile` or `insecureSkipVerify`",
         ));
     }
-    Ok(ClientConfig::builder()
+    Ok(builder()?
         .with_root_certificates(roots.clone())
         .with_no_client_auth())
+}
+
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(aws_lc_rs::default_provider())
+}
+
+fn builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, Verdict> {
+    let builder =
+        ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+    builder.map_err(|error| Verdict::unusable(format!("cannot set up TLS: {error}")))
 }
 
 /// Also accepts a self-signed certificate that is given as its own CA, as curl and Go do.

@@ -1,0 +1,152 @@
+//! Reads the gates file, and reads it again when it changes.
+
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use futures_util::StreamExt;
+use inotify::{EventStream, Inotify, WatchMask};
+use rustix::fs::{Mode, OFlags};
+use tokio::sync::{Notify, watch};
+
+use crate::gate::file::GatesFile;
+use crate::gate::limits::FILE_BYTES;
+use crate::gate::{Problem, text};
+use crate::model::human;
+
+/// The floor, for where inotify is blind: a link's target, a network filesystem.
+const POLL: Duration = Duration::from_secs(10);
+/// Half of a file that is being written in place can be a valid gate with fewer checks.
+const SETTLE: Duration = Duration::from_millis(200);
+
+#[derive(Debug, Default)]
+pub struct Loaded {
+    pub last_good: GatesFile,
+    /// Why the file cannot be read now.
+    pub problem: Option<String>,
+}
+
+/// Device, inode, size and ctime: what tells that the file is unchanged without reading it.
+type Identity = (u64, u64, u64, i64, i64);
+
+/// Returns once the file has been read for the first time.
+pub async fn follow(path: Option<PathBuf>, hangups: Arc<Notify>) -> watch::Receiver<Arc<Loaded>> {
+    let (sender, mut receiver) = watch::channel(Arc::default());
+    if let Some(path) = path {
+        tokio::spawn(reload_for_ever(path, sender, hangups));
+        let _ = receiver.changed().await;
+    }
+    receiver
+}
+
+async fn reload_for_ever(path: PathBuf, sender: watch::Sender<Arc<Loaded>>, hangups: Arc<Notify>) {
+    let mut events = watch_directory(&path);
+    let mut known: Option<Option<Identity>> = None;
+    loop {
+        let reading = path.clone();
+        if let Ok(Some((identity, read))) =
+            tokio::task::spawn_blocking(move || read_if_changed(&reading, known)).await
+        {
+            known = Some(identity);
+            publish(&path, read, &sender);
+        }
+        tokio::select! {
+            () = hangups.notified() => known = None,
+            () = tokio::time::sleep(POLL) => {}
+            Some(()) = next_burst(&mut events) => {}
+        }
+    }
+}
+
+/// A ConfigMap changes by swapping a link beside the file, so the file's own inode tells nothing.
+fn watch_directory(path: &Path) -> Option<EventStream<Vec<u8>>> {
+    let directory = std::path::absolute(path).ok()?.parent()?.to_owned();
+    let inotify = Inotify::init().ok()?;
+    let changes = WatchMask::CREATE
+        | WatchMask::DELETE
+        | WatchMask::MOVE
+        | WatchMask::CLOSE_WRITE
+        | WatchMask::ATTRIB;
+    inotify.watches().add(directory, changes).ok()?;
+    inotify.into_event_stream(vec![0; 4096]).ok()
+}
+
+async fn next_burst(events: &mut Option<EventStream<Vec<u8>>>) -> Option<()> {
+    let events = events.as_mut()?;
+    events.next().await?.ok()?;
+    let drain = async {
+        while let Some(Ok(_)) = events.next().await {
+            tokio::task::consume_budget().await
+        }
+    };
+    let _ = tokio::time::timeout(SETTLE / 4, drain).await;
+    Some(())
+}
+
+fn read_if_changed(
+    path: &Path,
+    known: Option<Option<Identity>>,
+) -> Option<(Option<Identity>, Result<GatesFile, Problem>)> {
+    let identify = || {
+        path.metadata().ok().map(|file| {
+            (
+                file.dev(),
+                file.ino(),
+                file.size(),
+                file.ctime(),
+                file.ctime_nsec(),
+            )
+        })
+    };
+    loop {
+        let identity = identify();
+        if known == Some(identity) {
+            return None;
+        }
+        let read = read(path);
+        let age = path
+            .metadata()
+            .and_then(|file| file.modified())
+            .ok()
+            .and_then(|at| SystemTime::now().duration_since(at).ok());
+        std::thread::sleep(SETTLE.saturating_sub(age.unwrap_or_default()));
+        if identify() == identity {
+            return Some((identity, read));
+        }
+    }
+}
+
+fn read(path: &Path) -> Result<GatesFile, Problem> {
+    let read = || -> std::io::Result<Vec<u8>> {
+        // A FIFO would otherwise block for ever.
+        let file = std::fs::File::from(rustix::fs::open(
+            path,
+            OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?);
+        let mut bytes = Vec::new();
+        file.take(text::most_encoded_bytes(FILE_BYTES))
+            .read_to_end(&mut bytes)?;
+        Ok(bytes)
+    };
+    let bytes = read().map_err(|error| Problem::general(human::cause(&error)))?;
+    GatesFile::parse(&text::decode_within(&bytes, FILE_BYTES)?)
+}
+
+fn publish(path: &Path, read: Result<GatesFile, Problem>, sender: &watch::Sender<Arc<Loaded>>) {
+    let path = path.display();
+    sender.send_modify(|loaded| {
+        *loaded = Arc::new(match read {
+            Ok(file) => {
+                tracing::info!(%path, gates = file.gates.len(), pause_timeouts = file.pause_timeouts, "read the gates file");
+                Loaded { last_good: file, problem: None }
+            }
+            Err(problem) => {
+                tracing::error!(%path, %problem, "cannot read the gates file; holding every taint");
+                Loaded { last_good: loaded.last_good.clone(), problem: Some(format!("{path}: {problem}")) }
+            }
+        });
+    });
+}

@@ -1,0 +1,136 @@
+//! `/healthz`, `/readyz`, `/status` and `/metrics`.
+//!
+//! On the host network anyone can reach these, so a connection gets one short request, little
+//! memory and little time.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use http::header::{ALLOW, CONTENT_TYPE};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+
+use super::Status;
+use crate::cluster::Api;
+
+const CONNECTION_TIME: Duration = Duration::from_secs(10);
+const MOST_CONNECTIONS: usize = 64;
+/// The least that hyper accepts.
+const BUFFER_BYTES: usize = 8192;
+/// Many times the deadline of any call that the loop makes.
+const STUCK_AFTER: Duration = Duration::from_secs(120);
+const TEXT: &str = "text/plain; charset=utf-8";
+
+pub async fn serve(
+    address: SocketAddr,
+    status: watch::Receiver<Status>,
+    api: Api,
+) -> std::io::Result<()> {
+    let listener = match TcpListener::bind(address).await {
+        // The node may have IPv6 turned off.
+        Err(_) if address.ip() == Ipv6Addr::UNSPECIFIED => {
+            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await?
+        }
+        bound => bound?,
+    };
+    tracing::info!(address = %listener.local_addr()?, "listening");
+    tokio::spawn(accept(listener, Endpoints { status, api }));
+    Ok(())
+}
+
+async fn accept(listener: TcpListener, endpoints: Endpoints) {
+    let mut open: VecDeque<JoinHandle<()>> = VecDeque::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Out of descriptors, most likely, which trying again at once cannot cure.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        open.retain(|connection| !connection.is_finished());
+        // The oldest makes room, so that idle connections cannot lock the kubelet's probe out.
+        if let Some(oldest) = (open.len() >= MOST_CONNECTIONS)
+            .then(|| open.pop_front())
+            .flatten()
+        {
+            oldest.abort();
+        }
+        open.push_back(tokio::spawn(endpoints.clone().converse(stream)));
+        tokio::task::yield_now().await;
+    }
+}
+
+#[derive(Clone)]
+struct Endpoints {
+    status: watch::Receiver<Status>,
+    api: Api,
+}
+
+impl Endpoints {
+    async fn converse(self, stream: TcpStream) {
+        let service =
+            service_fn(|request| std::future::ready(Ok::<_, Infallible>(self.answer(&request))));
+        let connection = http1::Builder::new()
+            .keep_alive(false)
+            .max_buf_size(BUFFER_BYTES)
+            .serve_connection(TokioIo::new(stream), service);
+        // A client's trouble is the client's.
+        let _ = tokio::time::timeout(CONNECTION_TIME, connection).await;
+    }
+
+    fn answer<Body>(&self, request: &Request<Body>) -> Response<String> {
+        if !matches!(*request.method(), Method::GET | Method::HEAD) {
+            let mut response = reply(StatusCode::METHOD_NOT_ALLOWED, TEXT, "use GET\n");
+            response
+                .headers_mut()
+                .insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+            return response;
+        }
+        let status = self.status.borrow();
+        let probe = |good: bool, otherwise: &str| {
+            if good {
+                reply(StatusCode::OK, TEXT, "ok\n")
+            } else {
+                reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, otherwise)
+            }
+        };
+        match request.uri().path() {
+            "/healthz" => probe(
+                status
+                    .busy_since
+                    .is_none_or(|since| since.elapsed() < STUCK_AFTER),
+                "the loop is stuck\n",
+            ),
+            "/readyz" => probe(status.node_read, "the Node has not been read yet\n"),
+            "/status" => reply(
+                StatusCode::OK,
+                "application/json",
+                format!("{}\n", serde_json::json!(status.report)),
+            ),
+            _ => reply(
+                StatusCode::NOT_FOUND,
+                TEXT,
+                "try /healthz, /readyz, /status or /metrics\n",
+            ),
+        }
+    }
+}
+
+fn reply(
+    code: StatusCode,
+    content_type: &'static str,
+    body: impl Into<String>,
+) -> Response<String> {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = code;
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}

@@ -1,0 +1,214 @@
+//! The loop: wait for a change, make a plan, do what it says.
+
+mod actor;
+mod gates;
+mod gates_file;
+mod http;
+mod signals;
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+pub use signals::Signals;
+
+use crate::check::{Context, Runner};
+use crate::cluster::{Access, Api, ConnectError, Observer};
+use crate::gate::Allow;
+use crate::model::{Facts, Node, Plan, Report};
+use crate::plan::{History, Inputs, Now, plan};
+use actor::Actor;
+use gates::GateCache;
+use gates_file::Loaded;
+
+/// How long a conflict waits for the watch to bring the newer Node, before it is read again.
+const WATCH_LAG: Duration = Duration::from_millis(500);
+
+pub struct Settings {
+    pub node_name: String,
+    pub access: Access,
+    pub gates_file: Option<PathBuf>,
+    pub annotation_prefix: String,
+    pub allow: Allow,
+    pub listen: Option<SocketAddr>,
+    pub dry_run: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Connect(#[from] ConnectError),
+    #[error("cannot listen on {0}: {1}; choose another address with --listen (chart value port)")]
+    Listen(SocketAddr, std::io::Error),
+    #[error("cannot handle signals: {0}")]
+    Signals(std::io::Error),
+}
+
+/// What the loop tells the HTTP endpoints.
+#[derive(Clone, Debug, Default)]
+struct Status {
+    node_read: bool,
+    report: Report,
+    /// Since when the loop has been at work on one step, unless it is waiting for a change.
+    busy_since: Option<Instant>,
+}
+
+/// Returns on SIGTERM or SIGINT.
+pub async fn run(settings: Settings) -> Result<(), StartError> {
+    let signals = Signals::install().map_err(StartError::Signals)?;
+    let hangups = signals.hangups();
+    // Wherever the agent is, it is dropped there: it has nothing to save.
+    tokio::select! {
+        signal = signals.termination() => tracing::info!(signal, "stopping"),
+        Err(error) = serve(settings, hangups) => return Err(error),
+    }
+    Ok(())
+}
+
+async fn serve(
+    settings: Settings,
+    hangups: Arc<tokio::sync::Notify>,
+) -> Result<Infallible, StartError> {
+    let api = Api::new(settings.access).await?;
+    let observer = Observer::start(api.clone(), &settings.node_name);
+    let status = watch::Sender::new(Status::default());
+    if let Some(address) = settings.listen {
+        http::serve(address, status.subscribe(), api.clone())
+            .await
+            .map_err(|error| StartError::Listen(address, error))?;
+    }
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        node = settings.node_name,
+        dry_run = settings.dry_run,
+        "started"
+    );
+    let allow = Arc::new(settings.allow);
+    let mut agent = Agent {
+        file: gates_file::follow(settings.gates_file, hangups).await,
+        gates: GateCache::new(settings.annotation_prefix),
+        runner: Runner::new(Context::new(Some(allow.clone()), observer.facts())),
+        actor: Actor::new(api, settings.dry_run),
+        facts: observer.facts(),
+        history: History::default(),
+        node_missing: false,
+        observer,
+        allow,
+        status,
+    };
+    loop {
+        agent.step().await;
+    }
+}
+
+struct Agent {
+    allow: Arc<Allow>,
+    observer: Observer,
+    facts: watch::Receiver<Facts>,
+    file: watch::Receiver<Arc<Loaded>>,
+    gates: GateCache,
+    runner: Runner,
+    history: History,
+    actor: Actor,
+    status: watch::Sender<Status>,
+    node_missing: bool,
+}
+
+impl Agent {
+    async fn step(&mut self) {
+        let facts = self.facts.borrow_and_update().clone();
+        let plan = self.plan(&facts);
+        self.runner.run(&plan.runs);
+        self.observer.set_interest(plan.interest);
+        self.publish(&facts, &plan.report);
+
+        if let Some(node) = &facts.node {
+            self.actor.announce(node, plan.events);
+            if let Some(action) = plan.action
+                && let Some(done) = self.actor.act(&action, node, &self.observer).await
+            {
+                self.history
+                    .record(&action, node, &done, Instant::now(), fastrand::f64());
+                if done.is_err_and(|error| error.is_stale()) {
+                    self.catch_up(node).await;
+                }
+                return;
+            }
+        }
+        self.status.send_modify(|status| status.busy_since = None);
+        tokio::select! {
+            Ok(()) = self.facts.changed() => {}
+            Ok(()) = self.file.changed() => {}
+            () = self.runner.attempted() => {}
+            Some(()) = sleep_until(plan.wake) => {}
+        }
+    }
+
+    fn plan(&mut self, facts: &Facts) -> Plan {
+        let file = self.file.borrow_and_update().clone();
+        let Some(node) = &facts.node else {
+            return Plan::default();
+        };
+        let gates = self.gates.resolve(node, &file, &self.allow);
+        let inputs = Inputs {
+            gates,
+            facts,
+            verdicts: &self.runner.verdicts(),
+            allow: &self.allow,
+        };
+        plan(
+            inputs,
+            &mut self.history,
+            Now {
+                instant: Instant::now(),
+                wall: Timestamp::now(),
+            },
+        )
+    }
+
+    fn publish(&mut self, facts: &Facts, report: &Report) {
+        let missing = facts.node.is_none() && (facts.in_touch.is_ok() || self.node_missing);
+        if missing && !self.node_missing {
+            tracing::warn!("the Node does not exist; waiting for it");
+        }
+        self.node_missing = missing;
+        self.observer
+            .set_at_rest(facts.node.is_some() && report.ready);
+        self.actor.show(report);
+        self.status.send_modify(|status| {
+            let node_read = status.node_read || facts.node.is_some();
+            *status = Status {
+                node_read,
+                report: report.clone(),
+                busy_since: Some(Instant::now()),
+            };
+        });
+    }
+
+    /// After a conflict, waits until the facts are newer than `stale`.
+    async fn catch_up(&mut self, stale: &Node) {
+        let moved = |facts: &Facts| {
+            facts.node.as_ref().is_none_or(|node| {
+                node.metadata.resource_version != stale.metadata.resource_version
+            })
+        };
+        let in_time = tokio::time::timeout(WATCH_LAG, self.facts.wait_for(moved))
+            .await
+            .is_ok();
+        // A watch that knows it is broken is already on its way back, at its own pace.
+        if !in_time && self.facts.borrow().in_touch.is_ok() {
+            self.observer.resync();
+            let _ = tokio::time::timeout(WATCH_LAG, self.facts.wait_for(moved)).await;
+        }
+    }
+}
+
+async fn sleep_until(moment: Option<Instant>) -> Option<()> {
+    tokio::time::sleep_until(moment?.into()).await;
+    Some(())
+}

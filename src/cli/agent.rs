@@ -1,0 +1,187 @@
+//! `nodegate agent`: its flags and its logging.
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::{Answer, CannotTell, ClusterArguments};
+use crate::agent::{self, Settings};
+use crate::gate::allow::{HostRule, KeyRule};
+use crate::gate::sources::DEFAULT_ANNOTATION_PREFIX;
+use crate::gate::{Allow, names};
+
+/// `kubectl describe pod` shows what is written here.
+const TERMINATION_LOG: &str = "/dev/termination-log";
+
+/// Run on a node, and take its startup taint off when its checks pass
+#[derive(Args)]
+#[command(after_help = "\
+The log level comes from RUST_LOG, as in RUST_LOG=nodegate=debug.
+
+Examples:
+  nodegate agent --node-name n1 --allow-path /mnt/data
+  nodegate agent --gates /etc/nodegate/gates.yaml --listen '[::]:9793' --dry-run")]
+pub struct Arguments {
+    /// The Node that this agent runs on
+    #[arg(long, env = "NODE_NAME", value_name = "NAME", value_parser = names::object)]
+    node_name: String,
+
+    /// A gates file, read again when it changes or on SIGHUP
+    #[arg(long, value_name = "FILE")]
+    gates: Option<PathBuf>,
+
+    /// Annotations under this prefix are gates; empty means the file's gates only
+    #[arg(long, value_name = "PREFIX", default_value = DEFAULT_ANNOTATION_PREFIX, value_parser = prefix)]
+    annotation_prefix: String,
+
+    /// Serve /healthz, /readyz, /status and /metrics here, as IP:PORT or :PORT
+    #[arg(long, value_name = "ADDR", value_parser = listen_address)]
+    listen: Option<SocketAddr>,
+
+    /// Decide and log, but write nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// How to write the log, which goes to standard error
+    #[arg(long, value_enum, default_value_t, value_name = "FORMAT")]
+    log_format: LogFormat,
+
+    #[command(flatten)]
+    allow: AllowArguments,
+
+    #[command(flatten)]
+    cluster: ClusterArguments,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "What gates may do (each repeats)")]
+struct AllowArguments {
+    /// Checks may look under this directory, after links are resolved
+    #[arg(long, value_name = "DIR", value_parser = absolute)]
+    allow_path: Vec<PathBuf>,
+
+    /// Checks may connect here, besides loopback and the Node's own addresses
+    #[arg(long, value_name = "HOST|CIDR")]
+    allow_host: Vec<HostRule>,
+
+    /// Gates may remove this taint, besides the well-known startup prefixes; a key, or a prefix ending in *
+    #[arg(long, value_name = "KEY")]
+    allow_taint: Vec<KeyRule>,
+
+    /// addTaints may add this taint; a key, or a prefix ending in *
+    #[arg(long, value_name = "KEY")]
+    allow_add_taint: Vec<KeyRule>,
+
+    /// exec may run the program at this absolute path, with any arguments
+    #[arg(long, value_name = "PROGRAM", value_parser = absolute)]
+    allow_exec: Vec<PathBuf>,
+
+    /// onTimeout: deleteNode may delete this Node
+    #[arg(long)]
+    allow_delete_node: bool,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+pub async fn run(arguments: Arguments) -> Answer {
+    start_logging(arguments.log_format);
+    let allow = arguments.allow;
+    let settings = Settings {
+        node_name: arguments.node_name,
+        access: arguments.cluster.access(),
+        gates_file: arguments.gates,
+        annotation_prefix: arguments.annotation_prefix,
+        listen: arguments.listen,
+        dry_run: arguments.dry_run,
+        allow: Allow {
+            paths: allow.allow_path,
+            hosts: allow.allow_host,
+            taints: allow.allow_taint,
+            add_taints: allow.allow_add_taint,
+            exec: allow.allow_exec,
+            delete_node: allow.allow_delete_node,
+        },
+    };
+    agent::run(settings).await.map(|()| true).map_err(|error| {
+        // Outside a pod there is no such file, and none is made.
+        let _ = std::fs::OpenOptions::new()
+            .write(true)
+            .open(TERMINATION_LOG)
+            .and_then(|mut log| writeln!(log, "{error}"));
+        CannotTell::from(error)
+    })
+}
+
+fn start_logging(format: LogFormat) {
+    let asked = std::env::var("RUST_LOG")
+        .ok()
+        .filter(|text| !text.is_empty())
+        .map(|text| text.parse::<Targets>());
+    // kube logs each failed call as an error, which we report ourselves with what it was for.
+    let usual = Targets::new()
+        .with_default(LevelFilter::INFO)
+        .with_target("kube_client::client::builder", LevelFilter::OFF);
+    let filter = asked
+        .as_ref()
+        .and_then(|asked| asked.as_ref().ok())
+        .cloned()
+        .unwrap_or(usual);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    let lines = match format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines
+            .json()
+            .flatten_event(true)
+            .with_current_span(false)
+            .with_span_list(false)
+            .boxed(),
+    };
+    tracing_subscriber::registry()
+        .with(filter)
+        .with(lines)
+        .init();
+    if let Some(Err(error)) = asked {
+        tracing::warn!(%error, "RUST_LOG is ignored; write it like `info` or `nodegate=debug`");
+    }
+}
+
+fn prefix(text: &str) -> Result<String, String> {
+    match text.trim_end_matches('/') {
+        "" => Ok(String::new()),
+        "nodegate.dev" => {
+            Err("the agent keeps its own state under that prefix; choose another".into())
+        }
+        prefix => names::object(prefix),
+    }
+}
+
+fn absolute(text: &str) -> Result<PathBuf, String> {
+    if text.starts_with('/') {
+        Ok(text.into())
+    } else {
+        Err("give an absolute path".into())
+    }
+}
+
+fn listen_address(text: &str) -> Result<SocketAddr, String> {
+    let full = match text.rsplit_once(':') {
+        Some(("", port)) => format!("[::]:{port}"),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
+        _ => text.to_owned(),
+    };
+    full.parse()
+        .map_err(|_| "write it like `127.0.0.1:9793`, `[::]:9793` or `:9793`".into())
+}
