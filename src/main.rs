@@ -10,6 +10,7 @@ mod agent;
 mod check;
 mod cli;
 mod cluster;
+mod dataset;
 mod gate;
 mod model;
 mod plan;

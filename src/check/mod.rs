@@ -6,6 +6,7 @@
 mod any_of;
 mod condition;
 mod csi_driver;
+mod dataset;
 mod exec;
 mod file;
 mod grpc;
@@ -80,9 +81,7 @@ fn probe(kind: &Kind, context: &Context, wake: &Arc<Notify>) -> Box<dyn Probe> {
     let context = context.clone();
     match kind.clone() {
         Kind::File(spec) => Box::new(file::File::new(spec, context, wake.clone())),
-        Kind::Dataset(_) => Box::new(FromFacts::new((), context, |(), _| {
-            Err(Verdict::unusable("datasets are not built yet"))
-        })),
+        Kind::Dataset(spec) => Box::new(dataset::Dataset::new(spec, &context, wake.clone())),
         Kind::Http(spec) => Box::new(http::Http { spec, context }),
         Kind::Tcp(address) => Box::new(tcp::Tcp { address, context }),
         Kind::Grpc(spec) => Box::new(grpc::Grpc { spec, context }),

@@ -1,0 +1,411 @@
+//! Takes looks: decides whether to sweep again, keeps the manifest current, and says when to return.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::hashers::Hashers;
+use super::ignore::Ignore;
+use super::judge::{Ages, Evidence, Judgement, judge};
+use super::ledger::{Ledger, Stamp};
+use super::manifest::Problem;
+use super::progress::Meter;
+use super::resolve::{Fault, as_bytes, as_path};
+use super::signals::Signals;
+use super::site::{Landmarks, Site};
+use super::stat::{Stat, WallTime};
+use super::survey::Survey;
+use super::walk::Walk;
+use super::watch::{Event, Watch};
+use super::{Look, Outcome, Progress, Spec, Verify, text};
+
+/// A tree of up to this many names is swept at every look: that takes a few milliseconds.
+const CHEAP_SWEEP: u64 = 2000;
+/// While files are landing, the pause after a sweep is this many times its cost.
+const BUSY_PAUSE: u32 = 5;
+/// While nothing seems to happen it is this many times, which keeps to a few percent of a core...
+const IDLE_PAUSE: u32 = 40;
+/// ...but no longer than this, so that a change that sends no event is found in good time.
+const LONGEST_IDLE_PAUSE: Duration = Duration::from_secs(60);
+/// However many events come, they cause no more looks than one in this long.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+/// A manifest that could not be used is read again after this, even if it looks the same.
+const MANIFEST_RETRY: Duration = Duration::from_secs(5);
+/// Hashing that gets nowhere for this long is a failure, as opposed to work in progress.
+const STUCK_AFTER: Duration = Duration::from_secs(60);
+
+pub struct Inspector {
+    spec: Spec,
+    ignore: Ignore,
+    signals: Arc<Signals>,
+    /// Kept only while the dataset does not pass.
+    pub watch: Option<Watch>,
+    listing: Option<Listing>,
+    last: Option<Sweep>,
+    /// There is reason to think that the last sweep is out of date.
+    stirred: bool,
+    passed: bool,
+    meter: Meter,
+    /// The hashers' count of reads, and since when it has stood there.
+    reads: Option<(u64, Instant)>,
+    /// When another look will be worthwhile, if nothing else happens first.
+    pub next_look: Option<Instant>,
+}
+
+/// The manifest as last read.
+struct Listing {
+    landmarks: Landmarks,
+    state: Result<Hashers, Unread>,
+}
+
+struct Unread {
+    problem: Problem,
+    retry_at: Instant,
+    /// Matches to hand on, once there is a manifest again.
+    verified: Vec<Stamp>,
+}
+
+struct Sweep {
+    survey: Survey,
+    landmarks: Landmarks,
+    began: Instant,
+    began_wall: WallTime,
+    ended: Instant,
+    /// The end of the first sweep that found the tree as it is now.
+    same_since: Instant,
+    /// The beginning of the last sweep that found it otherwise.
+    differed_at: Option<Instant>,
+    is_cheap: bool,
+}
+
+impl Sweep {
+    fn busy_pause_ends(&self) -> Instant {
+        self.ended + (self.survey.cost * BUSY_PAUSE).max(SHORTEST_PAUSE)
+    }
+
+    fn idle_pause_ends(&self) -> Instant {
+        self.busy_pause_ends()
+            .max(self.ended + (self.survey.cost * IDLE_PAUSE).min(LONGEST_IDLE_PAUSE))
+    }
+
+    /// Ages as they would be at `moment`, if nothing changed after the sweep began.
+    fn ages_at(&self, moment: Instant) -> Ages {
+        Ages {
+            now: WallTime(self.began_wall.0 + (moment - self.began).as_nanos() as i64),
+            at_least: moment.saturating_duration_since(self.same_since),
+            newest_at_most: self.differed_at.map_or(Duration::MAX, |then| moment - then),
+        }
+    }
+
+    /// Writes send no events, so this checks the file most likely to be growing.
+    fn newest_has_changed(&self, site: &Site) -> bool {
+        let changed = |(path, ctime)| site.stat(path).is_none_or(|stat| stat.ctime > ctime);
+        self.survey.newest.get().is_some_and(changed)
+    }
+}
+
+impl Inspector {
+    pub fn new(mut spec: Spec, signals: Arc<Signals>) -> Self {
+        spec.path = std::path::absolute(&spec.path).unwrap_or(spec.path);
+        Self {
+            ignore: Ignore::new(&spec.ignore),
+            spec,
+            signals,
+            watch: None,
+            listing: None,
+            last: None,
+            stirred: false,
+            passed: false,
+            meter: Meter::default(),
+            reads: None,
+            next_look: None,
+        }
+    }
+
+    pub fn look(&mut self, urgent: bool) -> Look {
+        self.hear_events();
+        self.next_look = None;
+        if let Some(watch) = &self.watch {
+            Site::watch_for_root(&self.spec, watch);
+        }
+        let look = match Site::locate(&self.spec) {
+            Ok(site) => self.look_at(&site, urgent),
+            Err(fault) => self.unreachable(fault),
+        };
+        self.passed = look.outcome == Outcome::Pass;
+        look
+    }
+
+    /// Starts or stops watching, which can take many milliseconds: call it after telling the look.
+    ///
+    /// Watches slow every read under them, so a dataset that passes at once never has any.
+    pub fn tidy(&mut self) {
+        if self.passed {
+            self.watch = None;
+        } else if self.watch.is_none()
+            && let Some(watch) = Watch::new()
+        {
+            self.watch = Some(watch);
+            // It takes a sweep to place the watches.
+            self.stirred = true;
+            self.look_again_by(
+                self.last
+                    .as_ref()
+                    .map_or_else(Instant::now, Sweep::busy_pause_ends),
+            );
+        }
+    }
+
+    /// Takes in what inotify has to tell, and brings the next look forward to suit.
+    pub fn hear_events(&mut self) {
+        let Some(watch) = &self.watch else { return };
+        let ledger = self.hashers().map(Hashers::ledger);
+        let (mut heard, mut marker) = (false, false);
+        watch.drain(|event| {
+            heard = true;
+            if let (Event::Landed(path), Some(ledger)) = (&event, ledger) {
+                ledger.mark_closed(path);
+            }
+            if let Event::Landed(path) | Event::Touched(path) = event {
+                marker |= self.spec.marker.as_deref() == Some(as_path(path));
+            }
+        });
+        if heard {
+            self.stirred = true;
+            let awaited = marker
+                && self
+                    .last
+                    .as_ref()
+                    .is_some_and(|last| last.landmarks.marker != Some(Ok(())));
+            let pause = self.last.as_ref().filter(|_| !awaited);
+            self.look_again_by(pause.map_or_else(Instant::now, Sweep::busy_pause_ends));
+        }
+    }
+
+    pub fn look_again_by(&mut self, moment: Instant) {
+        self.next_look = Some(self.next_look.map_or(moment, |planned| planned.min(moment)));
+    }
+
+    fn hashers(&self) -> Option<&Hashers> {
+        self.listing.as_ref()?.state.as_ref().ok()
+    }
+
+    fn unreachable(&mut self, fault: Fault) -> Look {
+        self.last = None;
+        let mut judgement = Judgement::default();
+        let subject = format!("the directory {}", text::name(as_bytes(&self.spec.path)));
+        judgement.fault(&subject, fault);
+        Look::without_progress(judgement.outcome(), judgement.reasons().collect())
+    }
+
+    fn look_at(&mut self, site: &Site, urgent: bool) -> Look {
+        let mut previous = self.last.take();
+        if let Some(last) = previous.take_if(|last| !urgent && self.still_serves(last, site)) {
+            let (judgement, progress) = self.weigh(&last, Instant::now());
+            if judgement.outcome() != Outcome::Pass {
+                return self.conclude(last, &judgement, progress);
+            }
+            previous = Some(last);
+        }
+        let sweep = self.sweep(site, previous);
+        let (mut judgement, progress) = self.weigh(&sweep, sweep.began);
+        if Stat::of(&site.root.fd).is_ok_and(|root| root.deleted) && sweep.survey.entries == 0 {
+            return self.unreachable(Fault::DeletedMount);
+        }
+        let is_same_site =
+            || Site::locate(&self.spec).is_ok_and(|now| now.landmarks == site.landmarks);
+        if judgement.outcome() == Outcome::Pass
+            && (self.signals.stop.is_raised() || !is_same_site())
+        {
+            judgement.fail("the directory, marker or manifest changed during the scan".into());
+            self.look_again_by(sweep.busy_pause_ends());
+        }
+        self.conclude(sweep, &judgement, progress)
+    }
+
+    /// Whether a look that does not pass may rest on the last sweep.
+    fn still_serves(&mut self, last: &Sweep, site: &Site) -> bool {
+        let (then, now) = (last.landmarks, site.landmarks);
+        if last.is_cheap || self.passed || (then.root, then.marker) != (now.root, now.marker) {
+            return false;
+        }
+        self.stirred =
+            self.stirred || then.manifest != now.manifest || last.newest_has_changed(site);
+        Instant::now()
+            < if self.stirred {
+                last.busy_pause_ends()
+            } else {
+                last.idle_pause_ends()
+            }
+    }
+
+    fn sweep(&mut self, site: &Site, previous: Option<Sweep>) -> Sweep {
+        if previous
+            .as_ref()
+            .is_some_and(|previous| previous.landmarks.root != site.landmarks.root)
+        {
+            // The watches are on the old tree.
+            self.watch = None;
+        }
+        let reading_began = Instant::now();
+        self.refresh_manifest(site);
+        let (began, began_wall) = (Instant::now(), WallTime::now());
+        let hashers = self.hashers();
+        let ledger = hashers.map(Hashers::ledger);
+        let walk = Walk {
+            site,
+            ignore: &self.ignore,
+            ledger,
+            watch: self.watch.as_ref(),
+            signals: &self.signals,
+        };
+        let (mut survey, due) = walk.run();
+        if let Some(hashers) = hashers {
+            hashers.submit(due, &site.resolver, &site.root);
+        }
+        survey.cost += began - reading_began;
+        let is_cheap =
+            survey.entries + ledger.map_or(0, |ledger| ledger.manifest.len() as u64) <= CHEAP_SWEEP;
+        let ended = Instant::now();
+        let (same_since, differed_at) = match &previous {
+            Some(previous) if previous.survey.changes == survey.changes => {
+                (previous.same_since, previous.differed_at)
+            }
+            _ => (ended, previous.as_ref().map(|previous| previous.began)),
+        };
+        // A tree that has just changed is likely to change again.
+        self.stirred = previous.is_some() && same_since == ended;
+        Sweep {
+            survey,
+            landmarks: site.landmarks,
+            began,
+            began_wall,
+            ended,
+            same_since,
+            differed_at,
+            is_cheap,
+        }
+    }
+
+    fn refresh_manifest(&mut self, site: &Site) {
+        let Landmarks {
+            root,
+            manifest: Some(manifest),
+            ..
+        } = site.landmarks
+        else {
+            return;
+        };
+        let began = Instant::now();
+        if let Some(Listing { landmarks, state }) = &self.listing
+            && (landmarks.root, landmarks.manifest) == (root, Some(manifest))
+            && state
+                .as_ref()
+                .err()
+                .is_none_or(|unread| began < unread.retry_at)
+        {
+            return;
+        }
+        // The old list goes before the new one is read, as there may be no memory for both.
+        let verified = match self.listing.take().map(|listing| listing.state) {
+            Some(Ok(hashers)) => hashers.ledger().verified_stamps(),
+            Some(Err(unread)) => unread.verified,
+            None => Vec::new(),
+        };
+        let state = match site.read_manifest(&self.spec, &self.signals) {
+            Ok(manifest) => Ok(Hashers::new(
+                Ledger::new(manifest, verified),
+                self.signals.clone(),
+            )),
+            Err(problem) => {
+                let retry_at = began + MANIFEST_RETRY.max(began.elapsed() * IDLE_PAUSE);
+                Err(Unread {
+                    problem,
+                    retry_at,
+                    verified,
+                })
+            }
+        };
+        self.listing = Some(Listing {
+            landmarks: site.landmarks,
+            state,
+        });
+    }
+
+    /// Judges the sweep and the ledger, with ages as they are at `moment`.
+    fn weigh(&mut self, sweep: &Sweep, moment: Instant) -> (Judgement, Progress) {
+        let stuck_for = self.hashers_are_stuck().then_some(STUCK_AFTER);
+        let (spec, survey) = (&self.spec, &sweep.survey);
+        let mut progress = Progress::counted(spec, survey);
+        let mut file_due = None;
+        let manifest = self.listing.as_ref().map(|listing| {
+            let hashers = listing.state.as_ref().map_err(|unread| &unread.problem)?;
+            let (manifest, tally) = (&hashers.ledger().manifest, hashers.ledger().tally());
+            let verifies = spec.verify == Verify::Checksum && manifest.proves_lengths();
+            progress = Progress::listed(spec, survey, &tally, hashers.bytes_in_flight(), verifies);
+            file_due = tally.due;
+            Ok((manifest, tally))
+        });
+        let (marker, ages) = (sweep.landmarks.marker, sweep.ages_at(moment));
+        let judgement = judge(&Evidence {
+            spec,
+            survey,
+            marker,
+            manifest,
+            ages,
+            stuck_for,
+        });
+        if let Some(due) = file_due {
+            self.stirred |= due <= Instant::now();
+            self.look_again_by(due.max(sweep.busy_pause_ends()));
+        }
+        if let Some(lapse) = judgement
+            .lapses_in
+            .and_then(|left| moment.checked_add(left))
+        {
+            self.look_again_by(lapse.max(sweep.ended + SHORTEST_PAUSE));
+        }
+        (judgement, progress)
+    }
+
+    fn hashers_are_stuck(&mut self) -> bool {
+        self.reads = self
+            .hashers()
+            .and_then(Hashers::reads_if_busy)
+            .map(|reads| match self.reads {
+                Some((before, since)) if before == reads => (reads, since),
+                _ => (reads, Instant::now()),
+            });
+        self.reads
+            .is_some_and(|(_, since)| since.elapsed() >= STUCK_AFTER)
+    }
+
+    fn conclude(&mut self, sweep: Sweep, judgement: &Judgement, mut progress: Progress) -> Look {
+        let outcome = judgement.outcome();
+        if outcome != Outcome::Pass {
+            self.meter
+                .measure(&mut progress, outcome == Outcome::Pending, Instant::now());
+            if self.stirred && !sweep.is_cheap {
+                self.look_again_by(sweep.busy_pause_ends());
+            }
+        }
+        let summary = (outcome != Outcome::Unusable).then(|| progress.to_string());
+        let message = summary
+            .as_deref()
+            .into_iter()
+            .chain(judgement.reasons())
+            .collect::<Vec<_>>()
+            .join("; ");
+        let activity = sweep
+            .survey
+            .contents
+            .0
+            .wrapping_add(self.hashers().map_or(0, Hashers::first_reads));
+        self.last = Some(sweep);
+        Look {
+            outcome,
+            message,
+            progress,
+            activity,
+        }
+    }
+}

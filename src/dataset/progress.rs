@@ -1,0 +1,190 @@
+//! How far a dataset has come, how fast, and how long is left.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use super::ledger::Tally;
+use super::survey::Survey;
+use super::{Spec, text};
+
+/// Rates are averaged over this long, so that one large file landing does not swing them.
+const WINDOW: Duration = Duration::from_secs(30);
+/// Samples closer together than this are not kept, and say too little to give a rate.
+const SAMPLE_EVERY: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    /// Verified where there is a manifest, otherwise found.
+    pub files_done: u64,
+    pub files_total: Option<u64>,
+    pub bytes_done: u64,
+    pub bytes_total: Option<u64>,
+    /// On disk, whether or not finished and verified.
+    pub bytes_landed: u64,
+    /// Of the download while it lasts, then of hashing.
+    pub bytes_per_second: Option<u64>,
+    pub time_left: Option<Duration>,
+    /// Whether being done takes more than being there.
+    pub verifies: bool,
+}
+
+impl Progress {
+    pub(super) fn counted(spec: &Spec, survey: &Survey) -> Self {
+        Self {
+            files_done: survey.files,
+            files_total: spec.min_files.map(|least| least.max(survey.files)),
+            bytes_done: survey.bytes,
+            bytes_total: spec.min_size.map(|least| least.max(survey.bytes)),
+            bytes_landed: survey.landed,
+            ..Self::default()
+        }
+    }
+
+    /// A manifest gives no sizes, so without `minSize` the total is known only when all is there.
+    pub(super) fn listed(
+        spec: &Spec,
+        survey: &Survey,
+        tally: &Tally,
+        in_flight: u64,
+        verifies: bool,
+    ) -> Self {
+        let all_there = tally.missing.files + tally.changing.files == 0;
+        Self {
+            files_done: tally.verified.files,
+            files_total: Some(tally.total),
+            bytes_done: tally
+                .verified
+                .bytes
+                .saturating_add(in_flight)
+                .min(tally.bytes()),
+            bytes_total: if all_there {
+                Some(tally.bytes())
+            } else {
+                spec.min_size.map(|least| least.max(tally.bytes()))
+            },
+            bytes_landed: if all_there {
+                tally.bytes()
+            } else {
+                survey.landed
+            },
+            verifies,
+            ..Self::default()
+        }
+    }
+}
+
+/// `412 of 1,024 files verified, 183 of 450 GiB, 210 MiB/s, about 21m left`
+impl fmt::Display for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.files_total.is_some() {
+            write!(f, "{} of ", text::count(self.files_done))?;
+        }
+        write!(
+            f,
+            "{}",
+            text::files(self.files_total.unwrap_or(self.files_done))
+        )?;
+        if self.verifies {
+            write!(f, " verified")?;
+        }
+        match self.bytes_total {
+            Some(total) => write!(f, ", {}", text::size_of(self.bytes_done, total))?,
+            None => write!(f, ", {}", text::size(self.bytes_done))?,
+        }
+        let landed = text::size(self.bytes_landed);
+        let is_news =
+            self.bytes_landed > self.bytes_done && Some(self.bytes_landed) != self.bytes_total;
+        if is_news && landed != text::size(self.bytes_done) {
+            write!(f, " ({landed} on disk)")?;
+        }
+        if let Some(rate) = self.bytes_per_second {
+            write!(f, ", {}/s", text::size(rate))?;
+        }
+        if let Some(left) = self.time_left {
+            write!(f, ", about {} left", text::duration(left))?;
+        }
+        Ok(())
+    }
+}
+
+/// Works out rates from successive looks.
+#[derive(Default)]
+pub(super) struct Meter {
+    samples: VecDeque<(Instant, Progress)>,
+}
+
+impl Meter {
+    /// Fills in the rate and the time left: of hashing once that is all that remains.
+    pub fn measure(&mut self, progress: &mut Progress, only_hashing: bool, now: Instant) {
+        while self
+            .samples
+            .get(1)
+            .is_some_and(|&(at, _)| now - at >= WINDOW)
+        {
+            self.samples.pop_front();
+        }
+        if self
+            .samples
+            .back()
+            .is_none_or(|&(at, _)| now - at >= SAMPLE_EVERY)
+        {
+            self.samples.push_back((now, *progress));
+        }
+        let Some(&(then, before)) = self
+            .samples
+            .front()
+            .filter(|&&(at, _)| now - at >= SAMPLE_EVERY)
+        else {
+            return;
+        };
+        let rate = |before: u64, after: u64| {
+            (after > before).then(|| (after - before) as f64 / (now - then).as_secs_f64())
+        };
+        let seconds_left = |done: u64, total: Option<u64>, rate: Option<f64>| {
+            Some(total?.checked_sub(done).filter(|&left| left > 0)? as f64 / rate?)
+        };
+        let bytes = |of: &Progress| {
+            if only_hashing {
+                of.bytes_done
+            } else {
+                of.bytes_landed
+            }
+        };
+        let byte_rate = rate(bytes(&before), bytes(progress));
+        let file_rate = rate(before.files_done, progress.files_done);
+        progress.bytes_per_second = byte_rate.map(|rate| rate as u64);
+        progress.time_left = seconds_left(bytes(progress), progress.bytes_total, byte_rate)
+            .or_else(|| seconds_left(progress.files_done, progress.files_total, file_rate))
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds.ceil()).ok());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_steady_download_gets_a_rate_and_a_time_left_and_a_stalled_one_loses_them() {
+        let (mut meter, start) = (Meter::default(), Instant::now());
+        let mut at = |second: u64, gib: u64| {
+            let mut progress = Progress {
+                files_done: gib * 2,
+                files_total: Some(1024),
+                bytes_done: gib << 30,
+                bytes_total: Some(450 << 30),
+                bytes_landed: gib << 30,
+                verifies: true,
+                ..Progress::default()
+            };
+            meter.measure(&mut progress, false, start + Duration::from_secs(second));
+            progress.to_string()
+        };
+        assert_eq!(at(0, 181), "362 of 1,024 files verified, 181 of 450 GiB");
+        assert_eq!(
+            at(8, 183),
+            "366 of 1,024 files verified, 183 of 450 GiB, 256 MiB/s, about 17m left"
+        );
+        assert_eq!(at(40, 183), "366 of 1,024 files verified, 183 of 450 GiB");
+    }
+}

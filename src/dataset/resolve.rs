@@ -1,0 +1,329 @@
+//! Follows paths one name at a time from open directories, keeping to the allowed roots.
+//!
+//! The kernel is never left to follow a link or `..`. So the real path of whatever is opened is
+//! known, and swapping a directory for a link between a check and an open gains nothing.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use rustix::fs::{AtFlags, FileType, Mode, OFlags};
+use rustix::io::Errno;
+use rustix::path::Arg;
+
+use super::stat::Stat;
+
+/// As many links as Linux follows in one path.
+const MAX_LINKS: usize = 40;
+/// `PATH_MAX`. It also bounds how many directories are open at once.
+const MAX_PATH: usize = 4096;
+
+/// Why something could not be reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// Not under an allowed root. It may or may not exist.
+    Outside,
+    /// A directory on the way is deleted, yet still mounted.
+    DeletedMount,
+    Os(Errno),
+}
+
+impl From<Errno> for Fault {
+    fn from(errno: Errno) -> Self {
+        Self::Os(errno)
+    }
+}
+
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        Self::Os(Errno::from_io_error(&error).unwrap_or(Errno::IO))
+    }
+}
+
+impl Fault {
+    pub const MISSING: Self = Self::Os(Errno::NOENT);
+
+    pub fn is_missing(self) -> bool {
+        matches!(self, Self::Os(Errno::NOENT | Errno::NOTDIR))
+    }
+
+    /// Whether a person must step in, as opposed to the download going on.
+    pub fn is_forbidden(self) -> bool {
+        matches!(self, Self::Outside | Self::Os(Errno::ACCESS | Errno::PERM))
+    }
+}
+
+/// An open directory, and the way to it.
+pub struct Dir {
+    pub fd: OwnedFd,
+    /// Absolute, with no links in it.
+    pub path: PathBuf,
+    parent: Option<Arc<Dir>>,
+}
+
+impl Dir {
+    pub fn filesystem_root() -> Result<Arc<Self>, Fault> {
+        let fd = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        Ok(Arc::new(Self {
+            fd,
+            path: "/".into(),
+            parent: None,
+        }))
+    }
+
+    /// Opens a subdirectory, or `.`, so that it can be listed.
+    pub fn open_to_list(self: &Arc<Self>, name: &OsStr) -> Result<Arc<Self>, Fault> {
+        self.open_dir(name, OFlags::RDONLY)
+    }
+
+    fn open_dir(self: &Arc<Self>, name: &OsStr, access: OFlags) -> Result<Arc<Self>, Fault> {
+        let (path, parent) = if name == "." {
+            (self.path.clone(), self.parent.clone())
+        } else {
+            (self.path.join(name), Some(self.clone()))
+        };
+        if path.as_os_str().len() >= MAX_PATH {
+            return Err(Errno::NAMETOOLONG.into());
+        }
+        let flags = access | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let fd = rustix::fs::openat(&self.fd, name, flags, Mode::empty())?;
+        Ok(Arc::new(Self { fd, path, parent }))
+    }
+
+    pub fn stat(&self, name: impl Arg) -> Result<Stat, Fault> {
+        Ok(rustix::fs::statat(&self.fd, name, AtFlags::SYMLINK_NOFOLLOW)?.into())
+    }
+
+    /// Opens what was just seen to be a regular file. Anything swapped in since counts as missing.
+    pub fn open_file(&self, name: impl Arg) -> Result<(File, Stat), Fault> {
+        // Without NONBLOCK, opening a FIFO would wait for a writer.
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let fd = rustix::fs::openat(&self.fd, name, OFlags::RDONLY | flags, Mode::empty())?;
+        let stat = Stat::of(&fd)?;
+        if stat.is_file() {
+            Ok((fd.into(), stat))
+        } else {
+            Err(Fault::MISSING)
+        }
+    }
+
+    fn explain(&self, fault: Fault) -> Fault {
+        let deleted = fault == Fault::MISSING && Stat::of(&self.fd).is_ok_and(|stat| stat.deleted);
+        if deleted { Fault::DeletedMount } else { fault }
+    }
+}
+
+/// Where a path leads: to `name` in `dir`, or, with no name, to `dir` itself.
+pub struct Target {
+    pub dir: Arc<Dir>,
+    pub name: Option<OsString>,
+    pub stat: Stat,
+}
+
+impl Target {
+    pub fn path(&self) -> PathBuf {
+        self.name
+            .as_ref()
+            .map_or_else(|| self.dir.path.clone(), |name| self.dir.path.join(name))
+    }
+
+    pub fn into_dir(self) -> Result<Arc<Dir>, Fault> {
+        if self.name.is_none() {
+            Ok(self.dir)
+        } else {
+            Err(Errno::NOTDIR.into())
+        }
+    }
+
+    pub fn open_file(&self) -> Result<(File, Stat), Fault> {
+        match &self.name {
+            Some(name) if self.stat.is_file() => self.dir.open_file(name),
+            _ => Err(Fault::MISSING),
+        }
+    }
+}
+
+/// Lives for one look, as the roots may themselves be links that change.
+pub struct Resolver {
+    roots: Option<Vec<PathBuf>>,
+    /// Worked out only if needed, so that a dead mount at one root does not hang checks in another.
+    real_roots: OnceLock<Vec<PathBuf>>,
+}
+
+/// What is left of a path.
+enum Step {
+    Top,
+    Up { from_link: bool },
+    Down(OsString),
+}
+
+impl Resolver {
+    pub fn new(roots: Option<Vec<PathBuf>>) -> Self {
+        Self {
+            roots,
+            real_roots: OnceLock::new(),
+        }
+    }
+
+    /// Follows `path` from `start`, through every link.
+    pub fn resolve(&self, start: &Arc<Dir>, path: &Path) -> Result<Target, Fault> {
+        let mut steps = Vec::new();
+        push_steps(&mut steps, path, false);
+        let mut dir = start.clone();
+        let mut links = 0;
+        while let Some(step) = steps.pop() {
+            match step {
+                Step::Top => {
+                    while let Some(parent) = dir.parent.clone() {
+                        dir = parent;
+                    }
+                }
+                // Otherwise `/secret/../allowed` would tell whether `/secret` exists.
+                Step::Up { from_link: false } if !self.is_on_the_way(&dir.path) => {
+                    return Err(Fault::Outside);
+                }
+                Step::Up { .. } => dir = dir.parent.clone().unwrap_or(dir),
+                Step::Down(name) => match descend(&mut dir, &name, &mut steps, &mut links) {
+                    Ok(None) => {}
+                    Ok(Some(stat)) => {
+                        return self.admit(Target {
+                            dir,
+                            name: Some(name),
+                            stat,
+                        });
+                    }
+                    Err(fault) => return Err(self.censor(fault, &dir, &name, &steps)),
+                },
+            }
+        }
+        let stat = Stat::of(&dir.fd)?;
+        self.admit(Target {
+            dir,
+            name: None,
+            stat,
+        })
+    }
+
+    fn admit(&self, target: Target) -> Result<Target, Fault> {
+        let allowed = self.roots.is_none() || self.allows(&target.path());
+        if allowed {
+            Ok(target)
+        } else {
+            Err(Fault::Outside)
+        }
+    }
+
+    /// Keeps the reason for a failure only where the path was heading into an allowed root.
+    fn censor(&self, fault: Fault, dir: &Dir, name: &OsStr, rest: &[Step]) -> Fault {
+        let mut heading = dir.path.join(name);
+        heading.extend(rest.iter().rev().map_while(|step| match step {
+            Step::Down(name) => Some(name),
+            _ => None,
+        }));
+        if self.allows(&heading) {
+            dir.explain(fault)
+        } else {
+            Fault::Outside
+        }
+    }
+
+    fn allows(&self, path: &Path) -> bool {
+        self.any_root(|root| path.starts_with(root))
+    }
+
+    fn is_on_the_way(&self, path: &Path) -> bool {
+        self.any_root(|root| path.starts_with(root) || root.starts_with(path))
+    }
+
+    fn any_root(&self, fits: impl Fn(&PathBuf) -> bool) -> bool {
+        let Some(roots) = &self.roots else {
+            return true;
+        };
+        let real_roots = || {
+            roots
+                .iter()
+                .filter_map(|root| root.canonicalize().ok())
+                .collect()
+        };
+        roots.iter().any(&fits) || self.real_roots.get_or_init(real_roots).iter().any(&fits)
+    }
+}
+
+/// Takes one step down. Gives the metadata when the path has ended at something not a directory.
+fn descend(
+    dir: &mut Arc<Dir>,
+    name: &OsStr,
+    steps: &mut Vec<Step>,
+    links: &mut usize,
+) -> Result<Option<Stat>, Fault> {
+    let stat = dir.stat(name)?;
+    match stat.kind {
+        FileType::Directory => *dir = dir.open_dir(name, OFlags::PATH)?,
+        FileType::Symlink if *links == MAX_LINKS => return Err(Errno::LOOP.into()),
+        FileType::Symlink => {
+            *links += 1;
+            let text = rustix::fs::readlinkat(&dir.fd, name, Vec::new())?;
+            push_steps(steps, Path::new(OsStr::from_bytes(text.as_bytes())), true);
+        }
+        _ if steps.is_empty() => return Ok(Some(stat)),
+        _ => return Err(Errno::NOTDIR.into()),
+    }
+    Ok(None)
+}
+
+fn push_steps(steps: &mut Vec<Step>, path: &Path, from_link: bool) {
+    steps.extend(
+        path.components()
+            .rev()
+            .filter_map(|component| match component {
+                Component::RootDir => Some(Step::Top),
+                Component::ParentDir => Some(Step::Up { from_link }),
+                Component::Normal(name) => Some(Step::Down(name.to_owned())),
+                Component::CurDir | Component::Prefix(_) => None,
+            }),
+    );
+}
+
+/// Finds one file after another under a root. Neighbours share the search for their directory.
+pub struct Finder {
+    pub resolver: Arc<Resolver>,
+    pub root: Arc<Dir>,
+    last: Option<(Vec<u8>, Arc<Dir>)>,
+}
+
+impl Finder {
+    pub fn new(resolver: Arc<Resolver>, root: Arc<Dir>) -> Self {
+        Self {
+            resolver,
+            root,
+            last: None,
+        }
+    }
+
+    pub fn find(&mut self, relative: &[u8]) -> Result<Target, Fault> {
+        let (folder, name) =
+            relative.split_at(memchr::memrchr(b'/', relative).map_or(0, |at| at + 1));
+        let dir = match &self.last {
+            Some((last, dir)) if last == folder => dir,
+            _ => {
+                let dir = self
+                    .resolver
+                    .resolve(&self.root, as_path(folder))?
+                    .into_dir()?;
+                &self.last.insert((folder.to_vec(), dir)).1
+            }
+        };
+        self.resolver.resolve(dir, as_path(name))
+    }
+}
+
+pub fn as_path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+pub fn as_bytes(path: &Path) -> &[u8] {
+    path.as_os_str().as_bytes()
+}
