@@ -140,12 +140,7 @@ fn print(report: &Report) {
     for gate in &report.gates {
         output::line(&format!("{}: {}", style(&gate.name).bold(), gate.message));
         for check in &gate.checks {
-            let label = style(format!("{:<8}", format!("{:?}", check.verdict)));
-            let label = match check.verdict {
-                Outcome::Pass => label.green(),
-                Outcome::Pending => label.yellow(),
-                Outcome::Fail | Outcome::Unusable => label.red(),
-            };
+            let label = output::verdict(check.verdict);
             output::line(&format!(
                 "  {label}  {}",
                 human::line(&format!("{}: {}", check.name, check.message), usize::MAX)

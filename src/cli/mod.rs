@@ -4,6 +4,8 @@ mod agent;
 mod check;
 mod input;
 mod output;
+mod progress;
+mod wait;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -25,6 +27,7 @@ struct Cli {
 enum Command {
     Agent(agent::Arguments),
     Check(check::Arguments),
+    Wait(wait::Arguments),
 }
 
 /// What a command found out: yes or no. It is the exit code, 0 or 1.
@@ -83,6 +86,7 @@ fn run(command: Command) -> Answer {
         match command {
             Command::Agent(arguments) => agent::run(arguments).await,
             Command::Check(arguments) => check::run(arguments).await,
+            Command::Wait(arguments) => wait::run(arguments).await,
         }
     });
     // Does not wait for a thread that hangs in a dead mount.

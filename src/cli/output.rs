@@ -3,7 +3,10 @@
 use std::io::Write;
 
 use clap::ValueEnum;
+use console::StyledObject;
 use serde::Serialize;
+
+use crate::model::Outcome;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -19,6 +22,16 @@ pub fn line(text: &str) -> bool {
 
 pub fn json(value: &impl Serialize) -> bool {
     serde_json::to_string_pretty(value).is_ok_and(|text| line(&text))
+}
+
+/// A verdict's name, in colour and in a column.
+pub fn verdict(outcome: Outcome) -> StyledObject<String> {
+    let label = console::style(format!("{:<8}", format!("{outcome:?}")));
+    match outcome {
+        Outcome::Pass => label.green(),
+        Outcome::Pending => label.yellow(),
+        Outcome::Fail | Outcome::Unusable => label.red(),
+    }
 }
 
 pub fn error(text: &str) {
