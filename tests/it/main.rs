@@ -6,5 +6,10 @@ mod support;
 
 mod admission;
 mod chart;
+mod dataset;
+mod dataset_fixture;
+mod dataset_manifests;
+mod downloaders;
 mod harness;
 mod tools;
+mod wait;
