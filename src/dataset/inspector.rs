@@ -28,6 +28,9 @@ const IDLE_PAUSE: u32 = 40;
 const LONGEST_IDLE_PAUSE: Duration = Duration::from_secs(60);
 /// However many events come, they cause no more looks than one in this long.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+/// A downloader shows no unfinished file for a moment between two files, and aria2 gives a file its
+/// full size a few milliseconds before it makes its control file. inotify wakes us just then.
+const BETWEEN_STEPS: Duration = Duration::from_millis(200);
 /// A manifest that could not be used is read again after this, even if it looks the same.
 const MANIFEST_RETRY: Duration = Duration::from_secs(5);
 /// Hashing that gets nowhere for this long is a failure, as opposed to work in progress.
@@ -206,8 +209,13 @@ impl Inspector {
             }
             previous = Some(last);
         }
-        let sweep = self.sweep(site, previous);
-        let (mut judgement, progress) = self.weigh(&sweep, sweep.began);
+        let mut sweep = self.sweep(site, previous);
+        let (mut judgement, mut progress) = self.weigh(&sweep, sweep.began);
+        if judgement.outcome() == Outcome::Pass && self.may_be_between_steps(site, &sweep) {
+            std::thread::sleep(BETWEEN_STEPS);
+            sweep = self.sweep(site, Some(sweep));
+            (judgement, progress) = self.weigh(&sweep, sweep.began);
+        }
         if Stat::of(&site.root.fd).is_ok_and(|root| root.deleted) && sweep.survey.entries == 0 {
             return self.unreachable(Fault::DeletedMount);
         }
@@ -220,6 +228,17 @@ impl Inspector {
             self.look_again_by(sweep.busy_pause_ends());
         }
         self.conclude(sweep, &judgement, progress)
+    }
+
+    /// Data that has only just changed, after the marker, shows a downloader still at work.
+    fn may_be_between_steps(&self, site: &Site, sweep: &Sweep) -> bool {
+        let changed = sweep.survey.data_changed;
+        let checksummed = self
+            .hashers()
+            .is_some_and(|hashers| hashers.ledger().manifest.has_checksums());
+        site.marked.is_some_and(|marked| changed > marked)
+            && sweep.began_wall.since(changed) < BETWEEN_STEPS
+            && !(checksummed || self.passed)
     }
 
     /// Whether a look that does not pass may rest on the last sweep.

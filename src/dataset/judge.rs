@@ -278,6 +278,9 @@ fn describe(manifest: &Manifest, group: Group) -> Option<String> {
     let name = text::name(entry.path);
     let first = match (state, entry.proof) {
         (State::Verified, _) => return None,
+        (State::Missing, _) if entry.path.trim_ascii() != entry.path => {
+            format!("{name} is missing, and the manifest has white space at an end of its name")
+        }
         (State::Missing, _) => text::fault(&name, Fault::MISSING),
         (State::Unreachable(fault) | State::Flawed(Flaw::Unreadable(fault)), _) => {
             text::fault(&name, fault)

@@ -16,6 +16,8 @@ pub struct Site {
     pub resolver: Arc<Resolver>,
     pub root: Arc<Dir>,
     pub landmarks: Landmarks,
+    /// The marker's ctime.
+    pub marked: Option<WallTime>,
     manifest: Option<Result<Target, Fault>>,
     /// The relative paths of the manifest, as given and as resolved.
     manifest_paths: Vec<PathBuf>,
@@ -38,10 +40,11 @@ impl Site {
         let root = resolver.resolve(&top, &spec.path)?;
         let root_stat = root.stat;
         let root = root.into_dir()?;
-        let marker = spec
-            .marker
-            .as_ref()
-            .map(|marker| resolver.resolve(&root, marker).map(drop));
+        let marker = spec.marker.as_ref().map(|marker| {
+            resolver
+                .resolve(&root, marker)
+                .map(|marker| marker.stat.ctime)
+        });
         let manifest = spec
             .manifest
             .as_ref()
@@ -70,13 +73,14 @@ impl Site {
         };
         let landmarks = Landmarks {
             root: root_stat.id,
-            marker,
+            marker: marker.map(|found| found.map(drop)),
             manifest: manifest.as_ref().map(identity),
         };
         Ok(Self {
             resolver,
             root,
             landmarks,
+            marked: marker.and_then(Result::ok),
             manifest,
             manifest_paths,
             marker_path,

@@ -19,6 +19,8 @@ pub struct Survey {
     /// Changes with any size or ctime.
     pub changes: Fingerprint,
     pub newest: Newest,
+    /// The latest ctime of the files that count.
+    pub data_changed: WallTime,
     pub newest_with_holes: Newest,
     pub newest_unfinished: Newest,
     pub newest_maybe_unfinished: Newest,
@@ -56,6 +58,7 @@ impl Survey {
         self.contents.0 = self.contents.0.wrapping_add(other.contents.0);
         self.changes.0 = self.changes.0.wrapping_add(other.changes.0);
         self.newest.merge(other.newest);
+        self.data_changed = self.data_changed.max(other.data_changed);
         self.newest_with_holes.merge(other.newest_with_holes);
         self.newest_unfinished.merge(other.newest_unfinished);
         self.newest_maybe_unfinished

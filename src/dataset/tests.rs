@@ -131,6 +131,31 @@ fn a_pass_never_rests_on_an_earlier_sweep() {
 }
 
 #[test]
+fn an_early_marker_does_not_pass_in_the_moment_before_a_control_file_appears() {
+    // A round in which this thread was held up for too long proves nothing, and is run again.
+    let round = || {
+        let dir = tempdir().unwrap();
+        fs::write(dir.path().join("_SUCCESS"), "").unwrap();
+        std::thread::sleep(Duration::from_millis(30));
+        let mut dataset = Dataset::new(
+            Spec {
+                min_files: Some(1),
+                ..marked(dir.path())
+            },
+            || {},
+        );
+        let (began, (reply, look)) = (Instant::now(), channel());
+        fs::write(dir.path().join("a"), "").unwrap();
+        dataset.look(true, move |found| _ = reply.send(found));
+        std::thread::sleep(Duration::from_millis(30));
+        fs::write(dir.path().join("a.aria2"), "").unwrap();
+        let prompt = began.elapsed() < Duration::from_millis(150);
+        prompt.then(|| look.recv_timeout(PATIENCE).unwrap().outcome)
+    };
+    assert_eq!((0..100).find_map(|_| round()), Some(Outcome::Fail));
+}
+
+#[test]
 fn an_urgent_look_sweeps_a_costly_tree_at_once() {
     let dir = tempdir().unwrap();
     crowd(dir.path());

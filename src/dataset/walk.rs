@@ -394,6 +394,7 @@ impl Walker<'_> {
         }
         if !(unfinished || scope.uncounted || scope.staging) {
             survey.files += 1;
+            survey.data_changed = survey.data_changed.max(stat.ctime);
             survey.bytes = survey.bytes.saturating_add(stat.size);
             if stat.may_have_holes() {
                 survey.newest_with_holes.offer(path, stat.ctime);

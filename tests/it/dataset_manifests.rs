@@ -154,6 +154,13 @@ fn a_path_that_leaves_the_dataset_fails_with_its_line() {
 }
 
 #[test]
+fn stray_white_space_after_a_name_is_pointed_out() {
+    let data = Data::new();
+    data.write("a", "a");
+    data.fails(&data.list(&[("a ", b"a")]), "white space");
+}
+
+#[test]
 fn a_line_may_be_16_kib_and_not_a_byte_more() {
     let data = Data::new();
     data.write("a", "a");

@@ -68,6 +68,11 @@ impl Format {
         line: &'a [u8],
         digest: &mut [u8],
     ) -> Result<(Cow<'a, [u8]>, Algorithm), String> {
+        if line.starts_with(b"{") {
+            return Err(
+                "it looks like JSON, which is read only from a model's `*.index.json`".into(),
+            );
+        }
         let (escaped, line) = line
             .strip_prefix(b"\\")
             .map_or((false, line), |rest| (true, rest));

@@ -97,7 +97,11 @@ impl Manifest {
             context,
             path: Vec::new(),
         };
-        if context.file_name.ends_with(".index.json") {
+        if context
+            .file_name
+            .to_ascii_lowercase()
+            .ends_with(".index.json")
+        {
             shards::read(reader, &mut builder)?;
         } else {
             checksums::read(reader, &mut builder)?;

@@ -116,6 +116,7 @@ fn a_bad_line_is_named_by_number_and_cause_but_never_quoted() {
         ("root:secret:0:0", "expected"),
         (&SUM[..40], "expected"),
         ("@", "expected"),
+        ("{\"secret\": 1}", "*.index.json"),
         ("@  ", "names no file"),
         ("@0  secret", "not as long as"),
         (&format!("{}z  secret", &SUM[1..]), "64 hex digits"),
