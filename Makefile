@@ -7,7 +7,7 @@ TEST_THREADS ?= 12
 TEST_TOOLS := etcd kube-apiserver kube-scheduler kubectl helm promtool curl rsync rclone aria2c openssl
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build tools test lint fmt manifests image e2e bench
+.PHONY: help demo build tools test lint fmt manifests image e2e bench bench-datasets
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -45,3 +45,7 @@ e2e: ## Run the main job on the disposable cluster CONTEXT, which has IMAGE
 bench: ## Run every benchmark, one after the other
 	$(MAKE) bench-datasets
 	$(MAKE) bench-agent
+
+bench-datasets: build ## Time the dataset check beside openssl, sha256sum and find
+	cargo test --locked --quiet --bench datasets -- \
+		"$${CARGO_TARGET_DIR:-target}/release/nodegate" "$$(scripts/tools openssl)"

@@ -1,0 +1,147 @@
+//! Runs nodegate and its baselines, and measures them.
+
+use std::cell::RefCell;
+use std::ffi::OsStr;
+use std::io::{BufRead, BufReader, Lines, PipeReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().unwrap().get()
+}
+
+pub fn command(
+    program: impl AsRef<OsStr>,
+    arguments: impl IntoIterator<Item = impl AsRef<OsStr>>,
+    dir: &Path,
+) -> Command {
+    let mut command = Command::new(program);
+    command
+        .args(arguments)
+        .current_dir(dir)
+        .stdout(Stdio::null());
+    command
+}
+
+/// Each contestant's shortest time. They take turns, and a contestant's commands run side by side.
+pub fn best_of<const N: usize>(
+    rounds: usize,
+    contestants: [&dyn Fn() -> Vec<Command>; N],
+) -> [Duration; N] {
+    let mut best = [Duration::MAX; N];
+    for _ in 0..rounds {
+        for (contestant, best) in contestants.iter().zip(&mut best) {
+            let mut commands = contestant();
+            let began = Instant::now();
+            let children: Vec<_> = commands
+                .iter_mut()
+                .map(|command| command.spawn().unwrap())
+                .collect();
+            for mut child in children {
+                assert!(child.wait().unwrap().success(), "{commands:?} failed");
+            }
+            *best = began.elapsed().min(*best);
+        }
+    }
+    best
+}
+
+pub struct Nodegate(pub PathBuf);
+
+impl Nodegate {
+    pub fn check(&self, dir: &Path, fields: &str) -> Vec<Command> {
+        let mut check = command(&self.0, ["check", "-"], dir);
+        check.stdin(gate(dir, fields, ""));
+        vec![check]
+    }
+
+    /// A second check never passes, so that the process is still there to be measured.
+    pub fn wait(&self, dir: &Path, fields: &str) -> Waiting {
+        let never = "{file: /dev/null/never, interval: 1h}";
+        let mut wait = command(&self.0, ["wait", "-"], dir);
+        let mut child = wait
+            .stdin(gate(dir, fields, never))
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let lines = RefCell::new(BufReader::new(child.stdout.take().unwrap()).lines());
+        Waiting { child, lines }
+    }
+}
+
+/// The timeout ends a run that has gone wrong.
+fn gate(dir: &Path, fields: &str, other_check: &str) -> PipeReader {
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    let dataset = format!("{{name: data, dataset: {{path: {dir:?}, {fields}}}}}");
+    write!(
+        writer,
+        "{{timeout: 10m, checks: [{dataset}, {other_check}]}}"
+    )
+    .unwrap();
+    reader
+}
+
+pub struct Waiting {
+    child: Child,
+    lines: RefCell<Lines<BufReader<ChildStdout>>>,
+}
+
+impl Waiting {
+    /// Returns when the dataset has this verdict.
+    pub fn until(&self, verdict: &str) -> Instant {
+        let is_it = |line: &String| line.starts_with(verdict) && line.contains(" data: ");
+        self.lines
+            .borrow_mut()
+            .by_ref()
+            .map(Result::unwrap)
+            .find(is_it)
+            .expect("nodegate ended");
+        Instant::now()
+    }
+
+    pub fn bytes_read(&self) -> u64 {
+        self.figure("io", "rchar:")
+    }
+
+    pub fn peak_memory(&self) -> u64 {
+        self.figure("status", "VmHWM:") * 1024
+    }
+
+    /// Of every thread, those that have ended too.
+    pub fn cpu_time(&self) -> Duration {
+        /// Linux reports process times in hundredths of a second.
+        const TICK: Duration = Duration::from_millis(10);
+        let stat = self.proc_file("stat");
+        let user_and_system = stat
+            .rsplit(") ")
+            .next()
+            .unwrap()
+            .split(' ')
+            .skip(11)
+            .take(2);
+        TICK * user_and_system
+            .map(|ticks| ticks.parse::<u32>().unwrap())
+            .sum::<u32>()
+    }
+
+    fn figure(&self, file: &str, label: &str) -> u64 {
+        let text = self.proc_file(file);
+        text.split_whitespace()
+            .skip_while(|word| *word != label)
+            .nth(1)
+            .unwrap()
+            .parse()
+            .unwrap()
+    }
+
+    fn proc_file(&self, name: &str) -> String {
+        std::fs::read_to_string(format!("/proc/{}/{name}", self.child.id())).unwrap()
+    }
+}
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and(self.child.wait());
+    }
+}
