@@ -112,11 +112,16 @@ impl fmt::Display for Progress {
 #[derive(Default)]
 pub(super) struct Meter {
     samples: VecDeque<(Instant, Progress)>,
+    only_hashing: bool,
 }
 
 impl Meter {
     /// Fills in the rate and the time left: of hashing once that is all that remains.
     pub fn measure(&mut self, progress: &mut Progress, only_hashing: bool, now: Instant) {
+        // How fast the files came says nothing of how fast they hash.
+        if std::mem::replace(&mut self.only_hashing, only_hashing) != only_hashing {
+            self.samples.clear();
+        }
         while self
             .samples
             .get(1)
@@ -163,6 +168,19 @@ impl Meter {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn hashing_does_not_inherit_the_downloads_rate() {
+        let (mut meter, start) = (Meter::default(), Instant::now());
+        meter.measure(&mut Progress::default(), false, start);
+        let mut progress = Progress {
+            bytes_done: 1,
+            bytes_total: Some(1 << 30),
+            ..Progress::default()
+        };
+        meter.measure(&mut progress, true, start + Duration::from_secs(5));
+        assert_eq!(progress.time_left, None);
+    }
 
     #[test]
     fn a_steady_download_gets_a_rate_and_a_time_left_and_a_stalled_one_loses_them() {

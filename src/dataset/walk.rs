@@ -276,6 +276,10 @@ impl Walker<'_> {
                 let Some(target) = self.follow(folder, name_bytes, path, &mut scope, stack) else {
                     return;
                 };
+                if let Some((ledger, _)) = listed.filter(is_new) {
+                    // A link is made once its file is whole, and no event tells of that file.
+                    ledger.mark_closed(path);
+                }
                 found = Ok(target);
             }
             Ok(_) => {}
