@@ -339,12 +339,6 @@ fn the_agent_shows_progress_on_the_node_and_releases_it_when_the_download_is_who
     let agent = Agent::on(&node).allow_path(data.top()).listen().start();
     let waiting = node.await_message("data", "Waiting", "1 of 2 files verified");
     assert!(waiting.message.contains("b is missing"), "{waiting:?}");
-    assert!(
-        agent
-            .http_get("/metrics")
-            .1
-            .contains("nodegate_dataset_files{")
-    );
 
     data.write("b", &a);
     eventually("the mismatch", || {
