@@ -140,7 +140,10 @@ impl Ledger {
             .map(lock)
             .filter(|slot| slot.state == State::Verified);
         let mut stamps: Vec<_> = verified.map(|slot| slot.stamp).collect();
-        stamps.extend(&self.inherited);
+        // Older matches are let go once a manifest has been met in full, or they would pile up.
+        if stamps.len() < self.slots.len() {
+            stamps.extend(&self.inherited);
+        }
         stamps.sort_unstable();
         stamps.dedup();
         stamps

@@ -14,6 +14,7 @@ use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::path::Arg;
 
+use super::Spec;
 use super::stat::Stat;
 
 /// As many links as Linux follows in one path.
@@ -148,9 +149,13 @@ impl Target {
 
 /// Lives for one look, as the roots may themselves be links that change.
 pub struct Resolver {
-    roots: Option<Vec<PathBuf>>,
+    roots: Option<Vec<Root>>,
+}
+
+struct Root {
+    given: PathBuf,
     /// Worked out only if needed, so that a dead mount at one root does not hang checks in another.
-    real_roots: OnceLock<Vec<PathBuf>>,
+    real: OnceLock<Option<PathBuf>>,
 }
 
 /// What is left of a path.
@@ -161,11 +166,27 @@ enum Step {
 }
 
 impl Resolver {
-    pub fn new(roots: Option<Vec<PathBuf>>) -> Self {
-        Self {
-            roots,
-            real_roots: OnceLock::new(),
-        }
+    pub fn new(spec: &Spec) -> Self {
+        let root = |given: &PathBuf| Root {
+            given: given.clone(),
+            real: OnceLock::new(),
+        };
+        let mut roots: Option<Vec<_>> = spec
+            .allowed_roots
+            .as_ref()
+            .map(|roots| roots.iter().map(root).collect());
+        // The dataset's own root is tried first.
+        roots
+            .iter_mut()
+            .for_each(|roots| roots.sort_by_key(|root| !spec.path.starts_with(&root.given)));
+        Self { roots }
+    }
+
+    /// Whether `path` is under a root as both are spelt. It touches no filesystem.
+    pub fn plainly_allows(&self, path: &Path) -> bool {
+        self.roots
+            .as_ref()
+            .is_none_or(|roots| roots.iter().any(|root| path.starts_with(&root.given)))
     }
 
     /// Follows `path` from `start`, through every link.
@@ -242,13 +263,13 @@ impl Resolver {
         let Some(roots) = &self.roots else {
             return true;
         };
-        let real_roots = || {
-            roots
-                .iter()
-                .filter_map(|root| root.canonicalize().ok())
-                .collect()
+        let really_fits = |root: &Root| {
+            root.real
+                .get_or_init(|| root.given.canonicalize().ok())
+                .as_ref()
+                .is_some_and(&fits)
         };
-        roots.iter().any(&fits) || self.real_roots.get_or_init(real_roots).iter().any(&fits)
+        roots.iter().any(|root| fits(&root.given)) || roots.iter().any(really_fits)
     }
 }
 

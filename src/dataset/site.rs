@@ -35,7 +35,7 @@ pub struct Landmarks {
 impl Site {
     /// `spec.path` must be absolute.
     pub fn locate(spec: &Spec) -> Result<Self, Fault> {
-        let resolver = Arc::new(Resolver::new(spec.allowed_roots.clone()));
+        let resolver = Arc::new(Resolver::new(spec));
         let top = Dir::filesystem_root()?;
         let root = resolver.resolve(&top, &spec.path)?;
         let root_stat = root.stat;
@@ -89,12 +89,13 @@ impl Site {
 
     /// Watches the nearest directory above the dataset that exists, for the next name on the way.
     pub fn watch_for_root(spec: &Spec, watch: &Watch) {
-        let resolver = Resolver::new(spec.allowed_roots.clone());
+        let resolver = Resolver::new(spec);
         let Ok(top) = Dir::filesystem_root() else {
             return;
         };
         for path in spec.path.ancestors() {
             if let (Some(parent), Some(name)) = (path.parent(), path.file_name())
+                && resolver.plainly_allows(parent)
                 && let Ok(dir) = resolver.resolve(&top, parent).and_then(Target::into_dir)
             {
                 return watch.add_above(&dir, name);

@@ -81,7 +81,7 @@ impl Walk<'_> {
         }
         if let Some(ledger) = self.ledger {
             let began = Instant::now();
-            self.look_up_the_rest(ledger, survey.partial, &mut due);
+            self.look_up_the_rest(ledger, &mut survey, &mut due);
             survey.cost += began.elapsed();
         }
         (survey, due)
@@ -89,7 +89,7 @@ impl Walk<'_> {
 
     /// Looks for the listed files that the walk did not meet: behind a link, or spelt otherwise
     /// on a filesystem that ignores case.
-    fn look_up_the_rest(&self, ledger: &Ledger, partial: bool, due: &mut Vec<Due>) {
+    fn look_up_the_rest(&self, ledger: &Ledger, survey: &mut Survey, due: &mut Vec<Due>) {
         let mut finder = Finder::new(self.site.resolver.clone(), self.site.root.clone());
         let now = ledger.now();
         // After a whole walk, one file that is truly missing speaks for the others.
@@ -103,7 +103,12 @@ impl Walk<'_> {
                     .find(ledger.manifest.entry(index).path)
                     .map(|target| target.stat)
             };
-            rest_are_missing = !partial && found.is_err_and(Fault::is_missing);
+            if let Ok(stat) = &found {
+                // It may have landed just after the walk went by.
+                survey.note_change(ledger.manifest.entry(index).path, stat);
+                survey.data_changed = survey.data_changed.max(stat.ctime);
+            }
+            rest_are_missing = !survey.partial && found.is_err_and(Fault::is_missing);
             if ledger.observe(index, found.as_ref().map_err(|&fault| fault), now) {
                 due.push(Due::new(index, found.map_or(0, |stat| stat.size)));
             }
@@ -413,7 +418,7 @@ impl Walker<'_> {
         }
         if let Some(file) = opened
             && stat.size <= SMALL_FILE
-            && stat.rest_of_tick(now.wall).is_zero()
+            && stat.rest_of_tick(WallTime::now()).is_zero()
             && let Some(job) = ledger.begin(index)
         {
             let began = Instant::now();

@@ -207,6 +207,24 @@ fn verify_exists_reads_no_file_but_waits_for_quiet() {
 }
 
 #[test]
+fn a_listed_file_that_the_scan_does_not_come_across_must_be_quiet_too() {
+    let data = Data::new();
+    data.write("../elsewhere/a", "a");
+    // An ignored link is not followed by the scan, only on the way to an entry.
+    data.link("aside", "../elsewhere");
+    data.list(&[("aside/a", b"a")]);
+    let fields = |quiet_for| json!({"manifest": "SUMS", "verify": "exists", "quietFor": quiet_for, "ignore": ["aside"]});
+    eventually("it to be the newest file", || {
+        data.write("../elsewhere/a", "again");
+        data.check(&fields("1h"))
+            .exits(1)
+            .stdout
+            .contains("aside/a has not yet been quiet")
+    });
+    data.passes(&fields("0s"));
+}
+
+#[test]
 fn a_model_with_nine_of_its_twelve_shards_waits_and_names_a_missing_one() {
     let data = Data::new();
     let names: Vec<_> = (1..=12)
