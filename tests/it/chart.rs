@@ -200,6 +200,13 @@ fn changing_the_gates_does_not_restart_the_agents() {
 }
 
 #[test]
+fn a_gate_that_is_set_to_null_is_left_out() {
+    let values = json!({"gates": {"data": {"checks": [{"file": "/mnt/done"}]}}});
+    let removed = render(values, &["--set=gates.data=null"]);
+    assert_eq!(removed, render(json!({}), &[]));
+}
+
+#[test]
 fn the_admission_policy_is_on_wherever_kubernetes_has_the_api() {
     for (enabled, version, expected) in [
         (Value::Null, "1.29.9", false),
