@@ -159,7 +159,108 @@ impl FromStr for HostRule {
             return Ok(Self::Network(network));
         }
         names::object(&text.trim_end_matches('.').to_ascii_lowercase())
+            .ok()
+            // A mistyped address, such as 10.0.0.256, is also a well-formed Kubernetes name.
+            .filter(|name| matches!(url::Host::parse(name), Ok(url::Host::Domain(_))))
             .map(Self::Name)
-            .map_err(|_| format!("{} is not a host name, an address or a CIDR; give it with no scheme, port or `*`", quoted(text)))
+            .ok_or_else(|| format!("{} is not a host name, an address or a CIDR; give it with no scheme, port or `*`", quoted(text)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn may_connect(rules: &[&str], name: Option<&str>, address: &str) -> bool {
+        let allow = Allow {
+            hosts: rules.iter().map(|rule| rule.parse().unwrap()).collect(),
+            ..Allow::default()
+        };
+        let own = ["198.51.100.7", "2001:db8:7::7"].map(|own| own.parse().unwrap());
+        allow.may_connect(name, address.parse().unwrap(), &own)
+    }
+
+    #[test]
+    fn with_no_rule_only_loopback_and_the_nodes_addresses_are_allowed() {
+        for (address, allowed) in [
+            ("127.0.0.1", true),
+            ("127.9.9.9", true),
+            ("::1", true),
+            ("::ffff:127.0.0.1", true),
+            ("198.51.100.7", true),
+            ("::ffff:198.51.100.7", true),
+            ("2001:db8:7::7", true),
+            ("198.51.100.8", false),
+            ("::ffff:198.51.100.8", false),
+            ("::127.0.0.1", false),
+            ("0.0.0.0", false),
+            ("::", false),
+            ("10.0.0.1", false),
+            ("169.254.1.1", false),
+            ("fe80::1", false),
+        ] {
+            assert_eq!(may_connect(&[], None, address), allowed, "{address}");
+        }
+    }
+
+    #[test]
+    fn an_address_or_a_cidr_allows_exactly_what_it_covers() {
+        for (rule, inside, outside) in [
+            ("192.0.2.0/25", "192.0.2.127", "192.0.2.128"),
+            ("192.0.2.9/24", "192.0.2.0", "192.0.3.0"),
+            ("192.0.2.0/24", "::ffff:192.0.2.1", "64:ff9b::192.0.2.1"),
+            ("192.0.2.1", "192.0.2.1", "192.0.2.2"),
+            ("::ffff:192.0.2.1", "192.0.2.1", "192.0.2.2"),
+            ("2001:db8:1::/48", "2001:db8:1:ffff::1", "2001:db8:2::1"),
+            ("[2001:db8::1]", "2001:db8::1", "2001:db8::2"),
+            ("::/0", "2001:db8::1", "::ffff:192.0.2.1"),
+        ] {
+            assert!(may_connect(&[rule], None, inside), "{rule} {inside}");
+            assert!(!may_connect(&[rule], None, outside), "{rule} {outside}");
+        }
+    }
+
+    #[test]
+    fn a_name_allows_itself_in_any_case_and_no_name_that_merely_resembles_it() {
+        let allows = |name| may_connect(&["Store.Example."], name, "192.0.2.1");
+        assert!(allows(Some("store.example")) && allows(Some("STORE.example.")));
+        for other in [Some("a.store.example"), Some("store.example.test"), None] {
+            assert!(!allows(other), "{other:?}");
+        }
+    }
+
+    #[test]
+    fn a_host_rule_that_could_never_match_is_refused() {
+        for rule in [
+            "",
+            "*.example",
+            "http://store.example",
+            "store.example:80",
+            "192.0.2.0/33",
+            "192.0.2.256",
+            "192.0.2",
+        ] {
+            assert!(rule.parse::<HostRule>().is_err(), "{rule}");
+        }
+    }
+
+    #[test]
+    fn a_taint_rule_is_a_key_or_a_prefix_and_none_opens_a_reserved_taint() {
+        let allowing = |rule: &str| Allow {
+            taints: vec![rule.parse().unwrap()],
+            ..Allow::default()
+        };
+        assert!(allowing("example.com/a").may_remove("example.com/a"));
+        assert!(!allowing("example.com/a").may_remove("example.com/ab"));
+        assert!(allowing("example.com/*").may_remove("example.com/ab"));
+        assert!(Allow::default().may_remove("readiness.k8s.io/a"));
+        let prefixed = RESERVED_PREFIXES.map(|prefix| format!("{prefix}a"));
+        for key in prefixed.iter().map(String::as_str).chain(RESERVED_KEYS) {
+            assert!(!allowing("*").may_remove(key), "{key}");
+            assert!(key.parse::<KeyRule>().is_err(), "{key}");
+        }
+        for rule in ["a=b", "a:NoSchedule", "*.example.com/*", ""] {
+            assert!(rule.parse::<KeyRule>().is_err(), "{rule}");
+        }
     }
 }

@@ -1,9 +1,11 @@
 //! Declaring the kinds that look at the machine: `file`, `exec`, `mount`, `memory` and `process`.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use super::Kind;
 use crate::gate::fields::Field;
+use crate::gate::problem::quoted;
 use crate::gate::{Problem, Variables};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,7 +64,18 @@ pub(super) fn file(field: Field<'_>, variables: &Variables) -> Result<Kind, Prob
     {
         return Err(field.problem("`absent` goes with `path` alone; remove the other fields"));
     }
+    if file.min_count > 1 && !file.path.iter().any(is_pattern) {
+        return Err(field
+            .problem("one path can never meet this `minCount`; make it a glob, as in `/data/*`"));
+    }
     Ok(Kind::File(file))
+}
+
+/// Whether this part of a path stands for many names.
+pub fn is_pattern(part: &OsStr) -> bool {
+    part.as_encoded_bytes()
+        .iter()
+        .any(|byte| b"*?[".contains(byte))
 }
 
 fn glob_path(field: Field<'_>, variables: &Variables) -> Result<PathBuf, Problem> {
@@ -93,10 +106,13 @@ pub(super) fn exec(field: Field<'_>, variables: &Variables) -> Result<Kind, Prob
                 ));
             }
             let words = command.filled_list(Ok)?;
-            let argument = |word: &Field<'_>| {
-                variables
-                    .expand(word.raw()?)
-                    .map_err(|message| word.problem(message))
+            let argument = |word: &Field<'_>| match word.raw()? {
+                text if text.contains('\0') => {
+                    Err(word.problem("an argument has a NUL; remove it"))
+                }
+                text => variables
+                    .expand(text)
+                    .map_err(|message| word.problem(message)),
             };
             Ok(Kind::Exec(Exec {
                 program: words[0].absolute_path(variables)?,
@@ -129,8 +145,16 @@ pub(super) fn memory(field: Field<'_>, _: &Variables) -> Result<Kind, Problem> {
 }
 
 pub(super) fn process(field: Field<'_>, _: &Variables) -> Result<Kind, Problem> {
+    let name = |text: &str| match text.rsplit_once('/') {
+        // Only kernel threads have a slash in their name, and never first.
+        Some((_, name)) if text.starts_with('/') => Err(format!(
+            "give the name alone, as in {}, not a path",
+            quoted(name)
+        )),
+        _ => Ok(text.to_owned()),
+    };
     field
         .short_or_long(&["name"])?
-        .required("name", Field::text)
+        .required("name", |field| field.parse(name))
         .map(Kind::Process)
 }

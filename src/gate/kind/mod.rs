@@ -5,6 +5,9 @@ pub mod dataset;
 pub mod host;
 pub mod network;
 
+#[cfg(test)]
+mod tests;
+
 use super::fields::{Field, Fields};
 use super::{Problem, Variables};
 
