@@ -11,11 +11,11 @@ use tokio::sync::Notify;
 
 use super::tools::blocking::{self, Abandoned};
 use super::tools::dir_watch::Subscription;
-use super::tools::{boot, paths::Found};
+use super::tools::{boot, paths::Found, sizes::at_least};
 use super::{Attempt, Context, Probe};
 use crate::gate::kind::host;
 use crate::gate::limits::CONTAINS_BYTES;
-use crate::model::{Outcome, Verdict, human};
+use crate::model::{Outcome, Verdict};
 use search::Search;
 
 pub struct File {
@@ -100,13 +100,8 @@ fn meets(spec: &host::File, found: &Found) -> Result<(), Verdict> {
         if !found.metadata.is_file() {
             return short("is not a regular file, so it has no size");
         }
-        if found.metadata.len() < wanted {
-            return short(&format!(
-                "has {} of {}",
-                human::bytes(found.metadata.len()),
-                human::bytes(wanted)
-            ));
-        }
+        let place = format!("in {}", found.path.display());
+        at_least(found.metadata.len(), Some(wanted), &place)?;
     }
     if spec.since_boot
         && !boot::is_since(

@@ -8,7 +8,7 @@ use http_body_util::{BodyExt, Limited};
 use super::http::{client_for, failure};
 use super::{Attempt, Context, Judged, Probe, settle};
 use crate::gate::kind::network;
-use crate::model::{Verdict, human};
+use crate::model::Verdict;
 
 /// A health reply takes seven.
 const REPLY_BYTES: usize = 4096;
@@ -45,12 +45,10 @@ impl Grpc {
             .send()
             .await
             .map_err(|error| {
-                let connected = !error.is_connect();
-                let verdict = failure(error);
-                if connected {
-                    Verdict::fail(format!("no answer in plaintext gRPC: {}", verdict.message))
+                if error.is_connect() {
+                    failure(error)
                 } else {
-                    verdict
+                    broke_off()
                 }
             })?;
 
@@ -58,7 +56,7 @@ impl Grpc {
         let body = Limited::new(body, REPLY_BYTES)
             .collect()
             .await
-            .map_err(|error| Verdict::fail(human::cause(&*error)))?;
+            .map_err(|_| broke_off())?;
         let code = body.trailers().unwrap_or(&head.headers).get("grpc-status");
         match code.and_then(|code| code.to_str().ok()?.parse::<u8>().ok()) {
             Some(0) => Ok(serving_status(&body.to_bytes())),
@@ -75,6 +73,11 @@ impl Grpc {
             ))),
         }
     }
+}
+
+/// With no cause, because an HTTP/2 error repeats whatever text the server put in it.
+fn broke_off() -> Verdict {
+    Verdict::fail("connected, but got no health reply in plaintext gRPC")
 }
 
 fn frame(service: &str) -> Vec<u8> {
@@ -102,5 +105,33 @@ fn serving_status(reply: &[u8]) -> Verdict {
         [0, _, _, _, _, STATUS_TAG, 3, ..] => Verdict::fail("SERVICE_UNKNOWN"),
         [0, 0, 0, 0, 0] => Verdict::fail("UNKNOWN"),
         _ => Verdict::fail("the reply is not a health status"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Outcome;
+
+    #[test]
+    fn a_long_service_name_gets_a_length_of_two_bytes() {
+        assert_eq!(frame("db"), b"\0\0\0\0\x04\x0a\x02db");
+        assert_eq!(
+            frame(&"s".repeat(300))[..8],
+            [0, 0, 0, 1, 47, 0x0a, 0xac, 2]
+        );
+    }
+
+    #[test]
+    fn only_serving_passes() {
+        let reply = |status| serving_status(&[0, 0, 0, 0, 2, STATUS_TAG, status]);
+        assert_eq!(reply(1), Verdict::pass("SERVING"));
+        assert_eq!(reply(2), Verdict::fail("NOT_SERVING"));
+        assert_eq!(reply(3), Verdict::fail("SERVICE_UNKNOWN"));
+        assert_eq!(serving_status(&[0; 5]), Verdict::fail("UNKNOWN"));
+        let compressed = [1, 0, 0, 0, 2, STATUS_TAG, 1];
+        for odd in [reply(4), serving_status(&[]), serving_status(&compressed)] {
+            assert_eq!(odd.outcome, Outcome::Fail);
+        }
     }
 }

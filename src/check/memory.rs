@@ -3,6 +3,7 @@
 use futures_util::future::BoxFuture;
 use sysinfo::{MemoryRefreshKind, System};
 
+use super::tools::sizes::at_least;
 use super::{Attempt, Judged, Probe, settle};
 use crate::gate::kind::host;
 use crate::model::{Verdict, human};
@@ -30,15 +31,4 @@ fn judge(spec: &host::Memory) -> Judged {
         "enough of {}",
         human::bytes(system.total_memory())
     )))
-}
-
-pub(super) fn at_least(bytes: u64, wanted: Option<u64>, what: &str) -> Result<(), Verdict> {
-    match wanted.filter(|wanted| bytes < *wanted) {
-        Some(wanted) => Err(Verdict::fail(format!(
-            "{} {what}, less than {}",
-            human::bytes(bytes),
-            human::bytes(wanted)
-        ))),
-        None => Ok(()),
-    }
 }

@@ -30,6 +30,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::{Notify, watch};
 
 pub use runner::Runner;
+pub use tools::children::await_programs;
 
 use crate::gate::{Allow, Kind};
 use crate::model::{Facts, Verdict, human};

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use futures_util::future::BoxFuture;
 
-use super::tools::{blocking, paths};
+use super::tools::{blocking, paths, sizes::at_least};
 use super::{Attempt, Context, Judged, Probe, settle};
 use crate::gate::kind::host;
 use crate::model::{Verdict, human};
@@ -72,8 +72,8 @@ fn judge(spec: &host::Mount, context: &Context) -> Judged {
         .map_err(|error| paths::trouble(&found.path, &error.into()))?;
     let [size, free] =
         [space.f_blocks, space.f_bavail].map(|blocks| blocks.saturating_mul(space.f_frsize));
-    super::memory::at_least(size, spec.min_size, "in all")?;
-    super::memory::at_least(free, spec.min_free, "free")?;
+    at_least(size, spec.min_size, "in all")?;
+    at_least(free, spec.min_free, "free")?;
     Ok(Verdict::pass(format!(
         "{fs_type} of {} is mounted",
         human::bytes(size)

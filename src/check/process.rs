@@ -31,10 +31,7 @@ fn judge(name: &str) -> Judged {
     let mut system =
         System::new().map_err(|error| Verdict::unusable(format!("cannot read /proc: {error}")))?;
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, names_only);
-    let first_is_pause = system
-        .process(Pid::from(1))
-        .is_some_and(|first| first.name() == "pause");
-    if std::process::id() == 1 || first_is_pause {
+    if sees_only_its_pod(&system) {
         return Err(Verdict::unusable(
             "only this pod's processes can be seen; set hostPID (chart value hostPID)",
         ));
@@ -75,4 +72,16 @@ fn judge(name: &str) -> Judged {
     } else {
         Verdict::fail("not running")
     })
+}
+
+/// Judged by who PID 1 is. The namespace's own number would not do: a node may be a container too.
+fn sees_only_its_pod(system: &System) -> bool {
+    let first_is_pause = system
+        .process(Pid::from(1))
+        .is_some_and(|first| first.name() == "pause");
+    let mounts_of = |process| std::fs::read_link(format!("/proc/{process}/ns/mnt")).ok();
+    // An image may start us through a shell or a small init.
+    let first_is_in_our_container = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
+        && mounts_of("1").is_some_and(|first| Some(first) == mounts_of("self"));
+    std::process::id() == 1 || first_is_pause || first_is_in_our_container
 }

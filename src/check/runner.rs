@@ -1,5 +1,8 @@
 //! Keeps the checks that the plan asks for running, each in its own task, and collects how they stand.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,14 +11,18 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;
 
 use super::{Attempt, Context, Probe, attempt_in_time, probe};
-use crate::gate::Check;
+use crate::gate::{Check, Kind};
 use crate::model::{Run, RunId, RunVerdicts, Standing, Verdicts};
 
 /// Wake-ups come in bursts, so one attempt's start is at least this far from the last.
 const WAKE_SPACING: Duration = Duration::from_millis(10);
 
+/// Tests put probes of their own in place of the real ones.
+type MakeProbe = fn(&Kind, &Context, &Arc<Notify>) -> Box<dyn Probe>;
+
 pub struct Runner {
     context: Context,
+    make_probe: MakeProbe,
     gates: BTreeMap<String, (RunId, Vec<Task>)>,
     attempted: Arc<Notify>,
 }
@@ -44,6 +51,7 @@ impl Runner {
     pub fn new(context: Context) -> Self {
         Self {
             context,
+            make_probe: probe,
             gates: BTreeMap::new(),
             attempted: Arc::default(),
         }
@@ -76,13 +84,7 @@ impl Runner {
 
     pub fn verdicts(&self) -> Verdicts {
         let of_gate = |(run, tasks): &(RunId, Vec<Task>)| {
-            let standing = |task: &Task| {
-                task.standing
-                    .borrow()
-                    .clone()
-                    .filter(|(of, _)| of == run)
-                    .map(|(_, standing)| standing)
-            };
+            let standing = |task: &Task| standing_in(*run, &task.standing.borrow());
             RunVerdicts {
                 run: *run,
                 checks: tasks.iter().map(standing).collect(),
@@ -104,7 +106,7 @@ impl Runner {
         let (standing_out, standing) = watch::channel(None);
         let wake = Arc::default();
         let repeater = Repeater {
-            probe: probe(&check.kind, &self.context, &wake),
+            probe: (self.make_probe)(&check.kind, &self.context, &wake),
             check: check.clone(),
             context: self.context.clone(),
             orders: orders_in,
@@ -138,12 +140,7 @@ impl Repeater {
         loop {
             let orders = *self.orders.borrow_and_update();
             let interval = self.check.interval(orders.released);
-            let last = self
-                .standing
-                .borrow()
-                .clone()
-                .filter(|(run, _)| *run == orders.run)
-                .map(|(_, last)| last);
+            let last = standing_in(orders.run, &self.standing.borrow());
             let urgent = orders
                 .look
                 .is_some_and(|look| last.as_ref().is_none_or(|last| last.started < look));
@@ -163,21 +160,17 @@ impl Repeater {
 
             woken = false;
             let started = now();
-            let verdict = attempt_in_time(
-                self.probe.as_mut(),
-                Attempt {
-                    timeout: self.check.attempt_timeout,
-                    urgent,
-                },
-            )
-            .await;
-            let standing = Standing::after(
-                last.as_ref(),
-                verdict,
-                (started, now()),
-                &self.check,
-                interval,
-            );
+            let attempt = Attempt {
+                timeout: self.check.attempt_timeout,
+                urgent,
+            };
+            let verdict = tokio::select! {
+                verdict = attempt_in_time(self.probe.as_mut(), attempt) => verdict,
+                // Its verdict would be discarded, so a new run does not wait for it.
+                Ok(_) = self.orders.wait_for(|newer| newer.run != orders.run) => continue,
+            };
+            let span = (started, now());
+            let standing = Standing::after(last.as_ref(), verdict, span, &self.check, interval);
             self.standing.send_replace(Some((orders.run, standing)));
             self.attempted.notify_one();
             tokio::task::consume_budget().await;
@@ -195,6 +188,11 @@ impl Repeater {
         }
         on_time
     }
+}
+
+fn standing_in(run: RunId, latest: &Option<(RunId, Standing)>) -> Option<Standing> {
+    let (of, standing) = latest.as_ref()?;
+    (*of == run).then(|| standing.clone())
 }
 
 /// By tokio's clock, which tests can pause.

@@ -91,5 +91,6 @@ fn run(command: Command) -> Answer {
     });
     // Does not wait for a thread that hangs in a dead mount.
     runtime.shutdown_background();
+    crate::check::await_programs();
     answer
 }

@@ -12,6 +12,7 @@ use rustix::fs::FileType;
 
 use crate::check::tools::blocking::Abandoned;
 use crate::check::tools::paths::{self, Found, Located};
+use crate::gate::kind::host::is_pattern;
 use crate::model::Verdict;
 
 /// As in a shell, `*` passes over hidden names, which is where downloaders keep unfinished files.
@@ -20,6 +21,9 @@ const LIKE_A_SHELL: MatchOptions = MatchOptions {
     require_literal_separator: true,
     require_literal_leading_dot: true,
 };
+
+/// Each step down is a stack frame and some descriptors, and a gate or a tree could ask for any number.
+const DEEPEST: usize = 128;
 
 pub struct Search<'a> {
     /// The parts before the first that is a pattern.
@@ -40,10 +44,9 @@ type Visitor<'a> = dyn FnMut(Result<Found, Verdict>) -> ControlFlow<()> + 'a;
 
 impl<'a> Search<'a> {
     pub fn new(path: &Path, roots: Option<&'a [PathBuf]>) -> Self {
-        let is_pattern = |part: &&OsStr| part.as_bytes().iter().any(|byte| b"*?[".contains(byte));
         let part = |name: &OsStr| match Pattern::new(&name.to_string_lossy()) {
             _ if name == "**" => Part::AnyDepth,
-            Ok(pattern) if is_pattern(&name) => Part::Names(pattern),
+            Ok(pattern) if is_pattern(name) => Part::Names(pattern),
             _ => Part::Name(name.to_owned()),
         };
         let mut parts: Vec<Part> = path
@@ -89,6 +92,7 @@ impl<'a> Search<'a> {
             abandoned,
             visit,
             listed: HashSet::new(),
+            depth: 0,
         }
         .enter(&self.base, 0);
     }
@@ -100,11 +104,23 @@ struct Descent<'a, 'b> {
     visit: &'a mut Visitor<'b>,
     /// Links and repeated `**` reach one directory many ways; it counts once.
     listed: HashSet<(u64, u64, usize)>,
+    depth: usize,
 }
 
 impl Descent<'_, '_> {
     /// `path` matches the parts before `index`.
     fn enter(&mut self, path: &Path, index: usize) -> ControlFlow<()> {
+        if self.depth == DEEPEST {
+            let why = format!("the glob goes more than {DEEPEST} levels deep; narrow it");
+            return (self.visit)(Err(Verdict::unusable(why)));
+        }
+        self.depth += 1;
+        let flow = self.examine(path, index);
+        self.depth -= 1;
+        flow
+    }
+
+    fn examine(&mut self, path: &Path, index: usize) -> ControlFlow<()> {
         let part = self.search.parts.get(index);
         if let Some(Part::Name(name)) = part {
             return self.enter(&path.join(name), index + 1);

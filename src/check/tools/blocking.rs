@@ -1,16 +1,19 @@
 //! Runs calls that may never return, such as those into a dead NFS mount, at one thread each.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::watch;
 
 use super::lock;
 use crate::model::Verdict;
 
-type Turn = tokio::sync::Mutex<()>;
+/// Nothing is ever sent: the channel closes when its call returns.
+type Return = watch::Receiver<()>;
 
-/// Global, so that a check that is edited or started again queues behind its own hung call.
-static TURNS: Mutex<BTreeMap<String, Weak<Turn>>> = Mutex::new(BTreeMap::new());
+/// Calls that were given up on, by key. Global, so that a check that is edited or started again
+/// still waits behind its own.
+static OVERDUE: Mutex<Vec<(String, Return)>> = Mutex::new(Vec::new());
 
 /// Tells long work that nobody waits for its result any more.
 #[derive(Clone, Default)]
@@ -22,24 +25,40 @@ impl Abandoned {
     }
 }
 
-struct SetOnDrop(Abandoned);
+/// Abandons its call when it is dropped.
+struct Waiter {
+    key: String,
+    returned: Return,
+    abandoned: Abandoned,
+}
 
-impl Drop for SetOnDrop {
+impl Drop for Waiter {
     fn drop(&mut self) {
-        self.0.0.store(true, Ordering::Relaxed);
+        self.abandoned.0.store(true, Ordering::Relaxed);
+        if is_outstanding(&self.returned) {
+            lock(&OVERDUE).push((std::mem::take(&mut self.key), self.returned.clone()));
+        }
     }
 }
 
-/// Runs `work` on a thread once no earlier work under the same `key` is still running.
+/// Runs `work` on a thread once no abandoned work under the same `key` is still running. Work that
+/// someone waits for holds up nothing, so that two checks of one slow thing run side by side.
 pub async fn run<T: Send + 'static>(
     key: String,
     work: impl FnOnce(&Abandoned) -> Result<T, Verdict> + Send + 'static,
 ) -> Result<T, Verdict> {
-    let turn = turn_for(key).lock_owned().await;
+    while let Some(mut earlier) = overdue(&key) {
+        let _ = earlier.changed().await;
+    }
+    let (running, returned) = watch::channel(());
     let abandoned = Abandoned::default();
-    let _on_drop = SetOnDrop(abandoned.clone());
+    let _waiter = Waiter {
+        key,
+        returned,
+        abandoned: abandoned.clone(),
+    };
     let thread = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
+        let _running = running;
         work(&abandoned)
     });
     thread
@@ -47,14 +66,15 @@ pub async fn run<T: Send + 'static>(
         .map_err(|error| Verdict::unusable(format!("the attempt broke off: {error}")))?
 }
 
-fn turn_for(key: String) -> Arc<Turn> {
-    let mut turns = lock(&TURNS);
-    turns.retain(|_, turn| turn.strong_count() > 0);
-    turns.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-        let turn = Arc::default();
-        turns.insert(key, Arc::downgrade(&turn));
-        turn
-    })
+fn overdue(key: &str) -> Option<Return> {
+    let mut calls = lock(&OVERDUE);
+    calls.retain(|(_, returned)| is_outstanding(returned));
+    let (_, returned) = calls.iter().find(|(other, _)| other == key)?;
+    Some(returned.clone())
+}
+
+fn is_outstanding(call: &Return) -> bool {
+    call.has_changed().is_ok()
 }
 
 #[cfg(test)]

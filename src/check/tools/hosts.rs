@@ -6,6 +6,7 @@ use url::Host;
 
 use super::blocking;
 use crate::check::Context;
+use crate::gate::Allow;
 use crate::model::{Verdict, human};
 
 /// Callers connect to these very addresses, so that a second lookup cannot give others.
@@ -14,30 +15,40 @@ pub async fn resolve(
     port: u16,
     context: &Context,
 ) -> Result<Vec<SocketAddr>, Verdict> {
-    let (name, mut addresses) = match host {
-        Host::Ipv4(address) => (None, vec![IpAddr::from(*address)]),
-        Host::Ipv6(address) => (None, vec![IpAddr::from(*address)]),
-        Host::Domain(name) => (Some(name.as_str()), look_up(name.clone()).await?),
+    let mut addresses = match host {
+        Host::Ipv4(address) => vec![IpAddr::from(*address)],
+        Host::Ipv6(address) => vec![IpAddr::from(*address)],
+        Host::Domain(name) => look_up(name.clone()).await?,
     };
     if let Some(allow) = &context.allow {
-        let own = context
-            .facts
-            .borrow()
-            .node
-            .as_ref()
-            .map(|node| node.addresses())
-            .unwrap_or_default();
-        addresses.retain(|address| allow.may_connect(name, *address, &own));
-        if addresses.is_empty() {
-            return Err(Verdict::unusable(format!(
-                "{host} is neither loopback nor this node; allow it with --allow-host (chart value allow.hosts)"
-            )));
-        }
+        let node = context.facts.borrow().node.clone();
+        let own = node.map(|node| node.addresses()).unwrap_or_default();
+        addresses = allowed(host, addresses, allow, &own)?;
     }
     Ok(addresses
         .into_iter()
         .map(|address| SocketAddr::new(address, port))
         .collect())
+}
+
+/// Those of the addresses of `host` that may be dialled. `own` are the Node's.
+fn allowed(
+    host: &Host,
+    mut addresses: Vec<IpAddr>,
+    allow: &Allow,
+    own: &[IpAddr],
+) -> Result<Vec<IpAddr>, Verdict> {
+    let name = match host {
+        Host::Domain(name) => Some(name.as_str()),
+        Host::Ipv4(_) | Host::Ipv6(_) => None,
+    };
+    addresses.retain(|address| allow.may_connect(name, *address, own));
+    if addresses.is_empty() {
+        return Err(Verdict::unusable(format!(
+            "{host} is neither loopback nor this node; allow it with --allow-host (chart value allow.hosts)"
+        )));
+    }
+    Ok(addresses)
 }
 
 async fn look_up(name: String) -> Result<Vec<IpAddr>, Verdict> {
@@ -58,4 +69,21 @@ async fn look_up(name: String) -> Result<Vec<IpAddr>, Verdict> {
         }
     })
     .await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Outcome;
+
+    #[test]
+    fn a_name_keeps_only_its_allowed_addresses_and_is_unusable_with_none() {
+        let host = Host::Domain("store.example".to_owned());
+        let [outside, own]: [IpAddr; 2] = [[192, 0, 2, 1].into(), [198, 51, 100, 1].into()];
+        let judge = |addresses| allowed(&host, addresses, &Allow::default(), &[own]);
+        assert_eq!(judge(vec![outside, own]), Ok(vec![own]));
+        let refusal = judge(vec![outside]).unwrap_err();
+        assert_eq!(refusal.outcome, Outcome::Unusable);
+        assert!(refusal.message.contains("--allow-host"));
+    }
 }

@@ -7,6 +7,7 @@ pub mod cluster;
 pub mod dir_watch;
 pub mod hosts;
 pub mod paths;
+pub mod sizes;
 pub mod tls;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
