@@ -2,7 +2,7 @@
 
 use super::Judged;
 use super::tools::cluster;
-use crate::model::{Facts, Verdict};
+use crate::model::{CsiNode, Facts, Verdict};
 
 pub fn judge(name: &str, facts: &Facts) -> Judged {
     let csi_nodes = cluster::synced(
@@ -10,8 +10,17 @@ pub fn judge(name: &str, facts: &Facts) -> Judged {
         "csinodes",
         "grant both, as the chart's ClusterRole does",
     )?;
+    let uid = &cluster::node(facts)?.metadata.uid;
+    // Where a new machine takes an old one's name, the old CSINode stays until it is collected.
+    let is_left_over = |csi_node: &CsiNode| {
+        let mut owners = csi_node.metadata.owner_references.iter();
+        owners.any(|owner| owner.kind == "Node" && owner.uid != *uid)
+    };
     Ok(match csi_nodes.first() {
         None => Verdict::fail("this node has no CSINode yet"),
+        Some(node) if is_left_over(node) => {
+            Verdict::fail("the CSINode is that of an earlier Node of this name")
+        }
         Some(node) if node.spec.drivers.iter().any(|driver| driver.name == name) => {
             Verdict::pass("registered")
         }

@@ -41,6 +41,7 @@ pub struct Metadata {
 pub struct Owner {
     pub kind: String,
     pub name: String,
+    pub uid: String,
 }
 
 /// Of a Node or a pod.
