@@ -11,8 +11,10 @@ use tokio::sync::Notify;
 
 use super::tools::blocking::{self, Abandoned};
 use super::tools::dir_watch::Subscription;
-use super::tools::{boot, paths::Found, sizes::at_least};
+use super::tools::paths::{self, Paths};
+use super::tools::{boot, sizes::at_least};
 use super::{Attempt, Context, Probe};
+use crate::dataset::resolve::Target;
 use crate::gate::kind::host;
 use crate::gate::limits::CONTAINS_BYTES;
 use crate::model::{Outcome, Verdict};
@@ -40,7 +42,7 @@ impl Probe for File {
     fn attempt(&mut self, _: Attempt) -> BoxFuture<'_, Verdict> {
         let (spec, context, wake) = (self.spec.clone(), self.context.clone(), self.wake.clone());
         let look = blocking::run(format!("{spec:?}"), move |abandoned| {
-            let search = Search::new(&spec.path, context.allowed_roots());
+            let search = Search::new(&spec.path, Paths::toward(&spec.path, &context)?);
             // Before looking, so that nothing can arrive unseen in between.
             let subscription = search.frontier().and_then(|(directory, names)| {
                 context.directories.subscribe(&directory, names, wake)
@@ -55,12 +57,12 @@ impl Probe for File {
     }
 }
 
-fn judge(spec: &host::File, search: &Search<'_>, abandoned: &Abandoned) -> Verdict {
+fn judge(spec: &host::File, search: &Search, abandoned: &Abandoned) -> Verdict {
     let mut good = 0;
     let mut last = None;
     let mut obstacle: Option<Verdict> = None;
     search.each_match(abandoned, &mut |found| {
-        match found.and_then(|found| meets(spec, &found).map(|()| found.path)) {
+        match found.and_then(|found| meets(spec, &found).map(|()| found.path())) {
             Ok(path) => (good, last) = (good + 1, Some(path)),
             Err(verdict) if obstacle.is_none() || verdict.outcome == Outcome::Unusable => {
                 obstacle = Some(verdict)
@@ -94,28 +96,23 @@ fn judge(spec: &host::File, search: &Search<'_>, abandoned: &Abandoned) -> Verdi
     }
 }
 
-fn meets(spec: &host::File, found: &Found) -> Result<(), Verdict> {
-    let short = |why: &str| Err(Verdict::fail(format!("{} {why}", found.path.display())));
-    if let Some(wanted) = spec.min_size {
-        if !found.metadata.is_file() {
-            return short("is not a regular file, so it has no size");
-        }
-        let place = format!("in {}", found.path.display());
-        at_least(found.metadata.len(), Some(wanted), &place)?;
+fn meets(spec: &host::File, found: &Target) -> Result<(), Verdict> {
+    let path = found.path();
+    let short = |why: &str| Err(Verdict::fail(format!("{} {why}", path.display())));
+    if spec.min_size.is_some() && !found.stat.is_file() {
+        return short("is not a regular file, so it has no size");
     }
-    if spec.since_boot
-        && !boot::is_since(
-            found
-                .metadata
-                .modified()
-                .ok()
-                .and_then(|time| Timestamp::try_from(time).ok()),
-        )
-    {
+    at_least(
+        found.stat.size,
+        spec.min_size,
+        &format!("in {}", path.display()),
+    )?;
+    let modified = Timestamp::from_nanosecond(found.stat.mtime.0.into()).ok();
+    if spec.since_boot && !boot::is_since(modified) {
         return short("was last modified before this boot");
     }
     if let Some(wanted) = &spec.contains
-        && memchr::memmem::find(&found.read(CONTAINS_BYTES)?, wanted.as_bytes()).is_none()
+        && memchr::memmem::find(&paths::read(found, CONTAINS_BYTES)?, wanted.as_bytes()).is_none()
     {
         return short("does not contain the wanted text in its first 1 MiB");
     }

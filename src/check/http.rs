@@ -75,7 +75,8 @@ impl Http {
         let (ca_file, context) = (self.spec.ca_file.clone(), self.context.clone());
         let trust = blocking::run(format!("trust {ca_file:?}"), move |_| match ca_file {
             Some(path) => {
-                tls::trusting(&paths::find(&path, context.allowed_roots())?.read(CA_FILE_BYTES)?)
+                let file = paths::find(&path, &context)?;
+                tls::trusting(&paths::read(&file, CA_FILE_BYTES)?)
             }
             None => tls::trusting_system(),
         });

@@ -3,7 +3,7 @@
 use futures_util::future::BoxFuture;
 use sysinfo::{MemoryRefreshKind, System};
 
-use super::tools::sizes::at_least;
+use super::tools::{blocking, sizes::at_least};
 use super::{Attempt, Judged, Probe, settle};
 use crate::gate::kind::host;
 use crate::model::{Verdict, human};
@@ -14,7 +14,9 @@ pub struct Memory {
 
 impl Probe for Memory {
     fn attempt(&mut self, _: Attempt) -> BoxFuture<'_, Verdict> {
-        Box::pin(async { settle(judge(&self.spec)) })
+        let spec = self.spec.clone();
+        // On a node that is a container, /proc/meminfo is served by FUSE and can hang.
+        Box::pin(async { settle(blocking::run("memory".into(), move |_| judge(&spec)).await) })
     }
 }
 
@@ -28,7 +30,7 @@ fn judge(spec: &host::Memory) -> Judged {
     at_least(system.total_memory(), spec.min_total, "in all")?;
     at_least(system.available_memory(), spec.min_available, "available")?;
     Ok(Verdict::pass(format!(
-        "enough of {}",
+        "enough, with {} in all",
         human::bytes(system.total_memory())
     )))
 }

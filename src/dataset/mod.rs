@@ -20,7 +20,7 @@ mod ledger;
 mod manifest;
 mod pool;
 mod progress;
-mod resolve;
+pub mod resolve;
 mod resources;
 mod signals;
 mod site;

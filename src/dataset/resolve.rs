@@ -1,7 +1,8 @@
 //! Follows paths one name at a time from open directories, keeping to the allowed roots.
 //!
 //! The kernel is never left to follow a link or `..`. So the real path of whatever is opened is
-//! known, and swapping a directory for a link between a check and an open gains nothing.
+//! known, and swapping a directory for a link between a check and an open gains nothing. Every
+//! kind of check that takes a path comes through here.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -147,6 +148,19 @@ impl Target {
     }
 }
 
+/// Where and why a path could be followed no further.
+pub struct Stop {
+    pub fault: Fault,
+    /// The last directory that was reached, and the name that was wanted in it.
+    pub at: Option<(Arc<Dir>, OsString)>,
+}
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Self {
+        Self { fault, at: None }
+    }
+}
+
 /// Lives for one look, as the roots may themselves be links that change.
 pub struct Resolver {
     roots: Option<Vec<Root>>,
@@ -167,18 +181,20 @@ enum Step {
 
 impl Resolver {
     pub fn new(spec: &Spec) -> Self {
+        Self::within(spec.allowed_roots.as_deref(), &spec.path)
+    }
+
+    /// `None` allows everything. `wanted` is the path that is about to be followed.
+    pub fn within(roots: Option<&[PathBuf]>, wanted: &Path) -> Self {
         let root = |given: &PathBuf| Root {
             given: given.clone(),
             real: OnceLock::new(),
         };
-        let mut roots: Option<Vec<_>> = spec
-            .allowed_roots
-            .as_ref()
-            .map(|roots| roots.iter().map(root).collect());
-        // The dataset's own root is tried first.
+        let mut roots: Option<Vec<_>> = roots.map(|roots| roots.iter().map(root).collect());
+        // The path's own root is tried first.
         roots
             .iter_mut()
-            .for_each(|roots| roots.sort_by_key(|root| !spec.path.starts_with(&root.given)));
+            .for_each(|roots| roots.sort_by_key(|root| !wanted.starts_with(&root.given)));
         Self { roots }
     }
 
@@ -191,6 +207,11 @@ impl Resolver {
 
     /// Follows `path` from `start`, through every link.
     pub fn resolve(&self, start: &Arc<Dir>, path: &Path) -> Result<Target, Fault> {
+        self.trace(start, path).map_err(|stop| stop.fault)
+    }
+
+    /// As `resolve`, and tells how far it came.
+    pub fn trace(&self, start: &Arc<Dir>, path: &Path) -> Result<Target, Stop> {
         let mut steps = Vec::new();
         push_steps(&mut steps, path, false);
         let mut dir = start.clone();
@@ -204,7 +225,7 @@ impl Resolver {
                 }
                 // Otherwise `/secret/../allowed` would tell whether `/secret` exists.
                 Step::Up { from_link: false } if !self.is_on_the_way(&dir.path) => {
-                    return Err(Fault::Outside);
+                    return Err(Fault::Outside.into());
                 }
                 Step::Up { .. } => dir = dir.parent.clone().unwrap_or(dir),
                 Step::Down(name) => match descend(&mut dir, &name, &mut steps, &mut links) {
@@ -216,11 +237,16 @@ impl Resolver {
                             stat,
                         });
                     }
-                    Err(fault) => return Err(self.censor(fault, &dir, &name, &steps)),
+                    Err(fault) => {
+                        return Err(Stop {
+                            fault: self.censor(fault, &dir, &name, &steps),
+                            at: Some((dir, name)),
+                        });
+                    }
                 },
             }
         }
-        let stat = Stat::of(&dir.fd)?;
+        let stat = Stat::of(&dir.fd).map_err(Fault::from)?;
         self.admit(Target {
             dir,
             name: None,
@@ -228,12 +254,12 @@ impl Resolver {
         })
     }
 
-    fn admit(&self, target: Target) -> Result<Target, Fault> {
+    fn admit(&self, target: Target) -> Result<Target, Stop> {
         let allowed = self.roots.is_none() || self.allows(&target.path());
         if allowed {
             Ok(target)
         } else {
-            Err(Fault::Outside)
+            Err(Fault::Outside.into())
         }
     }
 

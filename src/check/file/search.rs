@@ -4,14 +4,14 @@ use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
-use rustix::fs::FileType;
+use rustix::fs::{Dir, FileType, Mode, OFlags, openat};
 
 use crate::check::tools::blocking::Abandoned;
-use crate::check::tools::paths::{self, Found, Located};
+use crate::check::tools::paths::{self, Paths};
+use crate::dataset::resolve::{Fault, Stop, Target};
 use crate::gate::kind::host::is_pattern;
 use crate::model::Verdict;
 
@@ -24,12 +24,13 @@ const LIKE_A_SHELL: MatchOptions = MatchOptions {
 
 /// Each step down is a stack frame and some descriptors, and a gate or a tree could ask for any number.
 const DEEPEST: usize = 128;
+const TO_LIST: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 
-pub struct Search<'a> {
+pub struct Search {
     /// The parts before the first that is a pattern.
     base: PathBuf,
     parts: Vec<Part>,
-    roots: Option<&'a [PathBuf]>,
+    paths: Paths,
 }
 
 enum Part {
@@ -40,10 +41,10 @@ enum Part {
 }
 
 /// Takes each match, and each place that could not be looked at.
-type Visitor<'a> = dyn FnMut(Result<Found, Verdict>) -> ControlFlow<()> + 'a;
+type Visitor<'a> = dyn FnMut(Result<Target, Verdict>) -> ControlFlow<()> + 'a;
 
-impl<'a> Search<'a> {
-    pub fn new(path: &Path, roots: Option<&'a [PathBuf]>) -> Self {
+impl Search {
+    pub fn new(path: &Path, paths: Paths) -> Self {
         let part = |name: &OsStr| match Pattern::new(&name.to_string_lossy()) {
             _ if name == "**" => Part::AnyDepth,
             Ok(pattern) if is_pattern(name) => Part::Names(pattern),
@@ -61,7 +62,7 @@ impl<'a> Search<'a> {
         Self {
             base: path.iter().take_while(|name| !is_pattern(name)).collect(),
             parts,
-            roots,
+            paths,
         }
     }
 
@@ -72,17 +73,17 @@ impl<'a> Search<'a> {
     /// The directory in which the next change that matters will most likely be, and to which names.
     pub fn frontier(&self) -> Option<(PathBuf, Pattern)> {
         let exactly = |name: &OsStr| Pattern::new(&Pattern::escape(&name.to_string_lossy())).ok();
-        match (
-            paths::locate(&self.base, self.roots).ok()?,
-            self.parts.first(),
-        ) {
-            (Located::Missing { directory, name }, _) => Some((directory, exactly(&name)?)),
-            (Located::Found(found), None) => Some((
-                found.path.parent()?.to_owned(),
-                exactly(found.path.file_name()?)?,
-            )),
-            (Located::Found(found), Some(Part::Names(names))) => Some((found.path, names.clone())),
-            (Located::Found(found), Some(_)) => Some((found.path, Pattern::new("*").ok()?)),
+        match (self.paths.trace(&self.base), self.parts.first()) {
+            (Err(Stop { fault, at }), _) => {
+                let (directory, name) = at.filter(|_| fault.is_missing())?;
+                Some((directory.path.clone(), exactly(&name)?))
+            }
+            (Ok(found), None) => {
+                let path = found.path();
+                Some((path.parent()?.to_owned(), exactly(path.file_name()?)?))
+            }
+            (Ok(found), Some(Part::Names(names))) => Some((found.path(), names.clone())),
+            (Ok(found), Some(_)) => Some((found.path(), Pattern::new("*").ok()?)),
         }
     }
 
@@ -99,11 +100,11 @@ impl<'a> Search<'a> {
 }
 
 struct Descent<'a, 'b> {
-    search: &'a Search<'a>,
+    search: &'a Search,
     abandoned: &'a Abandoned,
     visit: &'a mut Visitor<'b>,
     /// Links and repeated `**` reach one directory many ways; it counts once.
-    listed: HashSet<(u64, u64, usize)>,
+    listed: HashSet<((u64, u64), usize)>,
     depth: usize,
 }
 
@@ -125,60 +126,60 @@ impl Descent<'_, '_> {
         if let Some(Part::Name(name)) = part {
             return self.enter(&path.join(name), index + 1);
         }
-        let found = match paths::locate(path, self.search.roots) {
-            Ok(Located::Found(found)) => *found,
-            Ok(Located::Missing { .. }) => return ControlFlow::Continue(()),
-            Err(verdict) => return (self.visit)(Err(verdict)),
+        let found = match self.search.paths.trace(path) {
+            Ok(found) => found,
+            Err(stop) => return self.stumble(path, stop.fault),
         };
         let Some(part) = part else {
             return (self.visit)(Ok(found));
         };
-        if !found.metadata.is_dir()
-            || !self
-                .listed
-                .insert((found.metadata.dev(), found.metadata.ino(), index))
-        {
+        if found.name.is_some() || !self.listed.insert((found.stat.id, index)) {
             return ControlFlow::Continue(());
-        }
-        if found.metadata.nlink() == 0 {
-            return (self.visit)(Err(paths::deleted(&found.path)));
         }
         if matches!(part, Part::AnyDepth) {
             self.enter(path, index + 1)?;
         }
         self.list(&found, part, index)
+            .unwrap_or_else(|fault| self.stumble(path, fault))
     }
 
-    fn list(&mut self, directory: &Found, part: &Part, index: usize) -> ControlFlow<()> {
-        let entries = match directory.list() {
-            Ok(entries) => entries,
-            Err(error) => return (self.visit)(Err(paths::trouble(&directory.path, &error))),
-        };
-        for entry in entries {
-            if self.abandoned.is_set() {
-                return ControlFlow::Break(());
-            }
-            let entry = match entry {
-                Ok(entry) => entry,
-                Err(error) => {
-                    return (self.visit)(Err(paths::trouble(&directory.path, &error.into())));
-                }
-            };
+    /// What is missing is simply no match. Anything else may hide one.
+    fn stumble(&mut self, path: &Path, fault: Fault) -> ControlFlow<()> {
+        if fault.is_missing() {
+            return ControlFlow::Continue(());
+        }
+        (self.visit)(Err(paths::trouble(path, fault)))
+    }
+
+    fn list(
+        &mut self,
+        directory: &Target,
+        part: &Part,
+        index: usize,
+    ) -> Result<ControlFlow<()>, Fault> {
+        let mut empty = true;
+        for entry in Dir::new(openat(&directory.dir.fd, ".", TO_LIST, Mode::empty())?)? {
+            let entry = entry?;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
-            match part {
-                _ if name == "." || name == ".." => {}
-                Part::Names(names) if names.matches_with(&name.to_string_lossy(), LIKE_A_SHELL) => {
-                    self.enter(&directory.path.join(name), index + 1)?;
-                }
-                Part::AnyDepth
-                    if matches!(entry.file_type(), FileType::Directory | FileType::Unknown)
-                        && !name.as_bytes().starts_with(b".") =>
-                {
-                    self.enter(&directory.path.join(name), index)?;
-                }
-                _ => {}
+            empty = false;
+            let next = match part {
+                _ if name == "." || name == ".." => None,
+                Part::Names(names) => names
+                    .matches_with(&name.to_string_lossy(), LIKE_A_SHELL)
+                    .then_some(index + 1),
+                _ if name.as_bytes().starts_with(b".") => None,
+                _ => matches!(entry.file_type(), FileType::Directory | FileType::Unknown)
+                    .then_some(index),
+            };
+            let mut enter = |next| self.enter(&directory.dir.path.join(name), next);
+            if next.is_some_and(|next| enter(next).is_break()) || self.abandoned.is_set() {
+                return Ok(ControlFlow::Break(()));
             }
         }
-        ControlFlow::Continue(())
+        // Some network filesystems give every directory a link count of zero.
+        if empty && directory.stat.deleted {
+            return Err(Fault::DeletedMount);
+        }
+        Ok(ControlFlow::Continue(()))
     }
 }
