@@ -9,6 +9,7 @@ mod chart;
 mod dataset;
 mod dataset_fixture;
 mod dataset_manifests;
+mod demo;
 mod downloaders;
 mod harness;
 mod tools;
