@@ -16,6 +16,11 @@ const REFUSED: Backoff = Backoff {
     first: Duration::from_secs(1),
     longest: Duration::from_secs(30),
 };
+/// Listing pods is costly for the API server, and many nodes may be stuck at once.
+const DELETING: Backoff = Backoff {
+    first: Duration::from_secs(1),
+    longest: Duration::from_secs(300),
+};
 /// Conflicts are normal on a new Node, so this many are tried again at once.
 const FREE_CONFLICTS: u32 = 3;
 const CONFLICTS: Backoff = Backoff {
@@ -137,12 +142,12 @@ impl History {
     }
 
     fn failed(&mut self, changes: Vec<Change>, error: &ApiError, now: Instant, jitter: f64) {
-        let backoff = if error.is_refusal() {
-            REFUSED
-        } else {
-            Backoff::OUTAGE
-        };
         for change in changes {
+            let backoff = match change {
+                Change::PodListing | Change::Deletion => DELETING,
+                _ if error.is_refusal() => REFUSED,
+                _ => Backoff::OUTAGE,
+            };
             let count = self
                 .failures
                 .get(&change)

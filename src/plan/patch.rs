@@ -53,12 +53,13 @@ pub fn build(
         next.protecting = wanted;
     }
 
-    let unreadable = scene
-        .node
-        .metadata
-        .annotations
-        .get(state::ANNOTATION)
-        .is_some_and(|text| State::parse(text).is_none());
+    // An empty state is never stored, so an annotation that gives one is unreadable.
+    let unreadable = scene.stored == State::default()
+        && scene
+            .node
+            .metadata
+            .annotations
+            .contains_key(state::ANNOTATION);
     if next != scene.stored || unreadable {
         annotations.insert(state::ANNOTATION, next.to_annotation());
     }
