@@ -1,0 +1,11 @@
+//! The planner against a simulated Node and clock, so that hours take milliseconds.
+
+mod deleting;
+mod holding_again;
+mod promises;
+mod properties;
+mod releasing;
+mod simulation;
+mod telling;
+mod timing_out;
+mod world;

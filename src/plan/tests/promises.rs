@@ -1,0 +1,370 @@
+//! The promises, judged from outside the planner: by what was declared, what the agent's checks
+//! returned, and what it then did to the Node.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::world::*;
+use crate::gate::Taint;
+use crate::gate::taint::{STARTUP_PREFIX, STATUS_PREFIX};
+use crate::model::state::{ANNOTATION, SCALE_DOWN_DISABLED};
+use crate::model::{Action, CONDITION_PREFIX, Node, Outcome};
+
+pub const GATES: [&str; 3] = ["a", "b", "c"];
+pub const CHECKS: [&str; 3] = ["x", "y", "z"];
+pub const SHARED: &str = "example.com/shared";
+pub const POOL: &str = "pool=db:NoSchedule";
+pub const TIMEOUT: Duration = Duration::from_secs(120);
+
+/// A gate as a test means it, so that the promises need not trust the parser either.
+#[derive(Clone, Debug)]
+pub struct Intent {
+    pub name: &'static str,
+    pub shares: bool,
+    pub checks: Vec<&'static str>,
+    pub mode: &'static str,
+    pub on_timeout: Option<&'static str>,
+    pub extras: bool,
+    pub flaw: Option<Flaw>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flaw {
+    /// Its taint can still be told.
+    Field,
+    Syntax,
+}
+
+impl Intent {
+    pub fn key(&self) -> String {
+        if self.shares {
+            SHARED.into()
+        } else {
+            taint(&startup(self.name)).key
+        }
+    }
+
+    pub fn text(&self) -> String {
+        let checks: Vec<String> = self
+            .checks
+            .iter()
+            .map(|check| format!("{{file: /{check}, interval: 2m, failureThreshold: 2}}"))
+            .collect();
+        let mut text = format!(
+            "taint: {}\nmode: {}\nchecks: [{}]\n",
+            self.key(),
+            self.mode,
+            checks.join(",")
+        );
+        if let Some(on_timeout) = self.on_timeout {
+            text += &format!(
+                "timeout: {}s\nonTimeout: {on_timeout}\nprotectFromScaleDown: {}\n",
+                TIMEOUT.as_secs(),
+                self.extras
+            );
+        }
+        if self.extras {
+            text += &format!("addTaints: ['{POOL}']\n");
+        }
+        text + self.flaw.map_or("", |flaw| {
+            if flaw == Flaw::Field {
+                "timout: 1s"
+            } else {
+                "["
+            }
+        })
+    }
+
+    pub fn names(&self, taint: &Taint) -> bool {
+        taint.key == self.key() || taint.to_string() == status_taint(self.name)
+    }
+}
+
+#[derive(Default)]
+pub struct Promises {
+    pub intents: BTreeMap<&'static str, Intent>,
+    /// When each gate's checks or taint were last edited: no verdict and no timeout from before counts.
+    pub edited: BTreeMap<&'static str, Instant>,
+    /// The wall clock has stepped, so a restarted agent cannot know how old a hold is.
+    pub clock_stepped: bool,
+    /// How many releases, timeouts, holds and deletions were judged, to show that they happen.
+    pub seen: [usize; 4],
+}
+
+impl Promises {
+    pub fn declare(&mut self, world: &mut World, intent: Intent) {
+        let before = self.intents.get(intent.name);
+        if before.is_none() {
+            // The agent may never have seen it gone.
+            self.edited.remove(intent.name);
+        } else if before
+            .is_some_and(|before| before.checks != intent.checks || before.shares != intent.shares)
+        {
+            // Likewise for an edit that is undone, which can only be told once the agent has caught up.
+            let caught_up = world.agents.iter().all(|agent| {
+                agent.facts.node.as_deref() == Some(&world.node) && agent.in_flight.is_none()
+            });
+            self.edited.remove(intent.name);
+            self.edited.extend(
+                (caught_up && self.settled(world, intent.name))
+                    .then_some((intent.name, world.now.instant)),
+            );
+        }
+        world.declare(intent.name, &intent.text());
+        self.intents.insert(intent.name, intent);
+    }
+
+    /// Whether every agent runs, and the Node records, the gate as it is declared.
+    fn settled(&self, world: &World, name: &str) -> bool {
+        let stored = world.state().gates.remove(name).map(|record| record.digest);
+        let declared = crate::gate::parse::from_text(
+            name,
+            &self.intents[name].text(),
+            &world.node.variables(),
+        )
+        .ok()
+        .map(|gate| gate.digest);
+        let runs_it = |agent: &Agent| {
+            agent
+                .plan
+                .runs
+                .iter()
+                .any(|run| run.gate.name == name && Some(&run.gate.digest) == declared.as_ref())
+        };
+        stored == declared && world.agents.iter().all(runs_it)
+    }
+
+    /// Judges the last call that reached the server.
+    pub fn judge(&mut self, world: &World) {
+        let Some((call, after)) = world
+            .calls
+            .last()
+            .and_then(|call| Some((call, call.after.as_ref()?)))
+        else {
+            return;
+        };
+        let (before, agent) = (&call.before, &world.agents[call.agent]);
+        only_what_is_ours(before, after);
+        for removed in before
+            .spec
+            .taints
+            .iter()
+            .filter(|taint| !after.spec.taints.contains(taint))
+        {
+            self.never_early(removed, before, agent, call.at);
+        }
+        for added in after
+            .spec
+            .taints
+            .iter()
+            .filter(|taint| !before.spec.taints.contains(taint))
+        {
+            self.justifies_adding(added, before, agent);
+        }
+        if call.action == Action::DeleteNode {
+            self.seen[3] += 1;
+            let listing = world
+                .calls
+                .iter()
+                .rev()
+                .skip(1)
+                .find(|earlier| earlier.agent == call.agent)
+                .unwrap();
+            assert!(
+                listing.action == Action::ListPods && listing.after.is_some(),
+                "deleted with no fresh listing"
+            );
+            assert!(
+                self.intents.values().any(|gate| self.timed_out(
+                    gate,
+                    "deleteNode",
+                    agent,
+                    call.at
+                )),
+                "deleted with no timeout"
+            );
+        }
+    }
+
+    fn never_early(&mut self, removed: &Taint, before: &Node, agent: &Agent, at: Instant) {
+        assert!(
+            before
+                .spec
+                .taints
+                .iter()
+                .all(|taint| taint.key != "karpenter.sh/unregistered"),
+            "released before registration"
+        );
+        assert!(
+            self.intents
+                .values()
+                .all(|gate| gate.flaw != Some(Flaw::Syntax)),
+            "released beside an unreadable gate"
+        );
+        let gates: Vec<&Intent> = self
+            .intents
+            .values()
+            .filter(|gate| gate.names(removed))
+            .collect();
+        assert!(
+            !gates.is_empty() || removed.is_hold(),
+            "{removed} has no gate"
+        );
+
+        let mut passes = Vec::new();
+        for gate in gates {
+            assert!(gate.flaw.is_none(), "{removed} has a broken gate");
+            if self.timed_out(gate, "release", agent, at) {
+                self.seen[1] += 1;
+                continue;
+            }
+            for check in &gate.checks {
+                let streak: Vec<Instant> = attempts(agent, gate.name, check)
+                    .take_while(|(_, outcome)| *outcome == Outcome::Pass)
+                    .map(|(at, _)| at)
+                    .collect();
+                assert!(
+                    !streak.is_empty(),
+                    "{removed} came off while {check} of {} did not pass",
+                    gate.name
+                );
+                assert!(
+                    Some(&streak[0]) >= self.edited.get(gate.name),
+                    "{removed} came off on a verdict from before an edit"
+                );
+                passes.push((streak[streak.len() - 1], streak[0]));
+            }
+        }
+        let last_to_pass = passes.iter().map(|(first, _)| *first).max();
+        assert!(
+            passes
+                .iter()
+                .all(|(_, latest)| Some(*latest) >= last_to_pass),
+            "{removed} came off with no last look"
+        );
+        self.seen[0] += 1;
+    }
+
+    fn timed_out(&self, gate: &Intent, action: &str, agent: &Agent, at: Instant) -> bool {
+        let latest: Vec<_> = gate
+            .checks
+            .iter()
+            .map(|check| {
+                attempts(agent, gate.name, check)
+                    .next()
+                    .map(|(_, outcome)| outcome)
+            })
+            .collect();
+        let failing = latest.contains(&Some(Outcome::Fail))
+            && latest
+                .iter()
+                .all(|outcome| matches!(outcome, Some(Outcome::Pass | Outcome::Fail)));
+        let long_enough = self.clock_stepped
+            || self
+                .edited
+                .get(gate.name)
+                .is_none_or(|edited| at >= *edited + TIMEOUT);
+        gate.on_timeout == Some(action) && gate.flaw.is_none() && failing && long_enough
+    }
+
+    fn justifies_adding(&mut self, added: &Taint, before: &Node, agent: &Agent) {
+        if added.to_string() == POOL {
+            return assert!(
+                self.intents.values().any(|gate| gate.extras),
+                "no gate asks for the pool's taint"
+            );
+        }
+        self.seen[2] += 1;
+        assert!(
+            added.is_hold() && !added.key.starts_with("startup-taint"),
+            "{added} is not ours to add"
+        );
+        let stored = crate::model::state::State::of(before);
+        let rebooted = stored
+            .gates
+            .values()
+            .any(|record| record.boot != before.status.node_info.boot_id);
+        let failed_twice = |gate: &Intent, check: &&str| {
+            attempts(agent, gate.name, check)
+                .take(2)
+                .filter(|(_, outcome)| *outcome == Outcome::Fail)
+                .count()
+                == 2
+        };
+        let failing = self.intents.values().any(|gate| {
+            gate.mode == "continuous"
+                && gate.names(added)
+                && gate.checks.iter().any(|check| failed_twice(gate, check))
+        });
+        assert!(rebooted || failing, "{added} went on a healthy node");
+    }
+
+    /// Once the agents have had their time: every gate that holds says so, and says why.
+    pub fn never_stuck_in_silence(&self, world: &World) {
+        for gate in self
+            .intents
+            .values()
+            .filter(|gate| world.node.spec.taints.iter().any(|taint| gate.names(taint)))
+        {
+            let condition = world
+                .condition(gate.name)
+                .unwrap_or_else(|| panic!("{} holds in silence", gate.name));
+            assert_eq!(condition.status, "False");
+            let waits = |check: &&&str| {
+                world
+                    .outcomes
+                    .get(**check)
+                    .is_none_or(|verdict| verdict.outcome != Outcome::Pass)
+            };
+            let mut waiting = gate.checks.iter().filter(waits).peekable();
+            let named = waiting.peek().is_none()
+                || waiting.any(|check| condition.message.contains(&format!("file /{check}")));
+            assert!(
+                named || gate.flaw.is_some(),
+                "no waiting check is named in {condition:#?}"
+            );
+        }
+    }
+}
+
+/// The latest first.
+fn attempts<'a>(
+    agent: &'a Agent,
+    gate: &'a str,
+    check: &'a str,
+) -> impl Iterator<Item = (Instant, Outcome)> + 'a {
+    agent
+        .attempts
+        .iter()
+        .rev()
+        .filter(move |attempt| attempt.1 == gate && attempt.2 == check)
+        .map(|attempt| (attempt.0, attempt.3))
+}
+
+fn only_what_is_ours(before: &Node, after: &Node) {
+    let gates_key = |key: &str| {
+        let name = key
+            .strip_prefix(STARTUP_PREFIX)
+            .or(key.strip_prefix(STATUS_PREFIX));
+        key == SHARED || name.is_some_and(|name| GATES.contains(&name))
+    };
+    let theirs = |node: &Node| {
+        let mut node = node.clone();
+        node.spec
+            .taints
+            .retain(|taint| !gates_key(&taint.key) && taint.to_string() != POOL);
+        node.metadata.annotations.retain(|key, value| {
+            key != ANNOTATION && (key != SCALE_DOWN_DISABLED || value != "true")
+        });
+        node.status
+            .conditions
+            .retain(|condition| !condition.kind.starts_with(CONDITION_PREFIX));
+        node.metadata.resource_version.clear();
+        node
+    };
+    assert_eq!(theirs(before), theirs(after));
+    assert!(
+        !before.spec.taints.contains(&taint(POOL)) || after.spec.taints.contains(&taint(POOL)),
+        "the pool's taint came off"
+    );
+}

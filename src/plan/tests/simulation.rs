@@ -1,0 +1,314 @@
+//! Seeded runs in which everything happens in any order, with the promises judged after each call.
+//!
+//! `SEEDS=17..18 cargo test --bin nodegate simulation -- --nocapture` replays one run and prints its steps.
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::promises::*;
+use super::world::*;
+use crate::model::state::{ANNOTATION, SCALE_DOWN_DISABLED};
+use crate::model::{ApiError, Condition, Outcome};
+
+const STEPS: usize = 60;
+
+#[test]
+fn the_promises_hold_whatever_happens() {
+    let asked = std::env::var("SEEDS").ok().map(|seeds| {
+        let (first, end) = seeds.split_once("..").expect("write SEEDS as 17..18");
+        first.parse().unwrap()..end.parse().unwrap()
+    });
+    let seeds: Range<u64> = asked.unwrap_or(0..2000);
+    let verbose = seeds.end - seeds.start == 1;
+    let mut seen = [0; 4];
+    for seed in seeds.clone() {
+        let mut run = Simulation {
+            rng: Rng::with_seed(seed),
+            world: World::new(),
+            promises: Promises::default(),
+            verbose,
+        };
+        assert!(
+            catch_unwind(AssertUnwindSafe(|| run.play())).is_ok(),
+            "seed {seed} failed; replay it with SEEDS={seed}..{}",
+            seed + 1
+        );
+        seen.iter_mut()
+            .zip(run.promises.seen)
+            .for_each(|(sum, count)| *sum += count);
+    }
+    println!("releases, timeouts, holds and deletions judged: {seen:?}");
+    assert!(
+        seeds.count() < 1000 || seen.iter().all(|count| *count >= 20),
+        "the runs have stopped reaching something"
+    );
+}
+
+struct Simulation {
+    rng: Rng,
+    world: World,
+    promises: Promises,
+    verbose: bool,
+}
+
+impl Simulation {
+    fn play(&mut self) {
+        for name in &GATES[..self.rng.usize(1..=GATES.len())] {
+            let intent = self.any_intent(name);
+            self.world
+                .add_taint(&format!("{}:NoSchedule", intent.key()));
+            self.promises.declare(&mut self.world, intent);
+        }
+        if self.rng.bool() {
+            self.world.agents.push(Agent::new(self.world.now.instant));
+        }
+        for _ in 0..STEPS {
+            let what = match self.rng.u8(..10) {
+                0..5 => self.agent_step(),
+                5..7 => self.verdict_or_time(),
+                _ => self.outside_step(),
+            };
+            if self.verbose {
+                println!(
+                    "{what}\n    {:?}\n    {:?}",
+                    self.world.taints(),
+                    self.world.node.metadata.annotations.get(ANNOTATION)
+                );
+            }
+            if self.world.deleted {
+                return;
+            }
+        }
+        self.calm_down();
+    }
+
+    fn any_intent(&mut self, name: &'static str) -> Intent {
+        let rng = &mut self.rng;
+        let first = rng.usize(..CHECKS.len());
+        Intent {
+            name,
+            shares: rng.u8(..3) == 0,
+            checks: CHECKS
+                .into_iter()
+                .cycle()
+                .skip(first)
+                .take(rng.usize(1..=2))
+                .collect(),
+            mode: rng.choice(["startup", "boot", "continuous"]).unwrap(),
+            on_timeout: rng
+                .choice([
+                    None,
+                    None,
+                    Some("hold"),
+                    Some("release"),
+                    Some("release"),
+                    Some("deleteNode"),
+                ])
+                .unwrap(),
+            extras: rng.u8(..3) == 0,
+            flaw: [Flaw::Field, Flaw::Syntax].get(rng.usize(..16)).copied(),
+        }
+    }
+
+    /// One small step of one agent, so that others can come between any two.
+    fn agent_step(&mut self) -> String {
+        let (world, agent) = (&mut self.world, self.rng.usize(..2));
+        let agent = agent % world.agents.len();
+        if world.agents[agent].in_flight.is_some() {
+            let lost =
+                (self.rng.u8(..5) == 0).then(|| ApiError::Unreachable("the reply was lost".into()));
+            world.send(agent, lost);
+            self.promises.judge(world);
+            return format!(
+                "agent {agent} sends {:?}",
+                world
+                    .calls
+                    .last()
+                    .map(|call| (&call.action, call.after.is_some()))
+            );
+        }
+        let lags = self.rng.u8(..4) == 0;
+        if !lags {
+            world.deliver(agent);
+        }
+        world.think(agent);
+        if world.agents[agent].in_flight.is_none() {
+            for (run, index, _) in world.due(agent).into_iter().filter(|_| self.rng.bool()) {
+                world.attempt(agent, run, index);
+            }
+        }
+        format!("agent {agent} plans, lagging: {lags}")
+    }
+
+    fn verdict_or_time(&mut self) -> String {
+        if self.rng.u8(..3) == 0 {
+            let time = Duration::from_secs(self.rng.choice([1, 30, 150]).unwrap());
+            self.run(time);
+            return format!("{time:?} pass");
+        }
+        let check = self.rng.choice(CHECKS).unwrap();
+        let outcome = self.rng.choice(
+            [Outcome::Pass; 5]
+                .into_iter()
+                .chain([
+                    Outcome::Fail,
+                    Outcome::Fail,
+                    Outcome::Pending,
+                    Outcome::Unusable,
+                ])
+                .collect::<Vec<_>>(),
+        );
+        self.world.set(check, outcome.unwrap());
+        format!("{check} is now {outcome:?}")
+    }
+
+    fn outside_step(&mut self) -> String {
+        let name = self.rng.choice(GATES).unwrap();
+        let intent = self.any_intent(name);
+        let (rng, world) = (&mut self.rng, &mut self.world);
+        let number = rng.u8(..14);
+        let detail = format!("{intent:?}");
+        match number {
+            0 | 1 => self.promises.declare(world, intent),
+            2 => {
+                self.promises.intents.remove(name);
+                world.remove_gate(name);
+            }
+            3 => {
+                world.add_taint(&format!("{}:NoSchedule", intent.key()));
+            }
+            4 => {
+                let gone = rng.usize(..world.node.spec.taints.len().max(1));
+                world.edit(|node| {
+                    node.spec.taints = node
+                        .spec
+                        .taints
+                        .iter()
+                        .enumerate()
+                        .filter(|(index, _)| *index != gone)
+                        .map(|(_, taint)| taint.clone())
+                        .collect()
+                });
+            }
+            5 => {
+                let foreign = [
+                    "node.kubernetes.io/not-ready:NoExecute",
+                    "example.com/other:NoSchedule",
+                    "foreign=nodegate:NoSchedule",
+                    "karpenter.sh/unregistered:NoExecute",
+                ];
+                world.add_taint(rng.choice(foreign).unwrap());
+            }
+            6 => {
+                world
+                    .annotate(
+                        rng.choice(["theirs", SCALE_DOWN_DISABLED]).unwrap(),
+                        rng.bool().then_some("false"),
+                    )
+                    .edit(|node| {
+                        node.metadata
+                            .labels
+                            .insert("theirs".into(), node.metadata.resource_version.clone());
+                        node.status
+                            .conditions
+                            .retain(|condition| condition.kind != "Ready");
+                        node.status.conditions.push(Condition {
+                            kind: "Ready".into(),
+                            message: node.metadata.resource_version.clone(),
+                            ..Condition::default()
+                        });
+                    });
+            }
+            7 => {
+                world.reboot();
+            }
+            8 => {
+                let agent = rng.usize(..world.agents.len());
+                world.agents[agent] = Agent::new(world.now.instant);
+            }
+            9 => {
+                self.promises.clock_stepped = true;
+                world.now.wall += jiff::SignedDuration::from_mins(rng.i64(-90..90));
+            }
+            10 => {
+                world.reachable = rng.u8(..3) > 0;
+                let error = [
+                    status(403, "refused"),
+                    status(500, "failed"),
+                    status(409, "conflict"),
+                ]
+                .get(rng.usize(..9))
+                .cloned();
+                world.refuse(move |_, _| error.clone());
+            }
+            11 => {
+                world.annotate(ANNOTATION, rng.bool().then_some("{"));
+            }
+            12 => world.pods = Vec::from_iter(rng.bool().then(workload)),
+            _ => world.file.pause_timeouts = rng.u8(..3) == 0,
+        }
+        format!("outside step {number}, with {detail}")
+    }
+
+    fn run(&mut self, time: Duration) {
+        self.world
+            .run_checking(time, &mut |world| self.promises.judge(world));
+    }
+
+    /// With the faults over, the Node must explain itself; with all checks passing, it must come to rest.
+    fn calm_down(&mut self) {
+        self.world
+            .refuse(|_, _| None)
+            .remove_taint("karpenter.sh/unregistered:NoExecute")
+            .reachable = true;
+        self.run(4 * MINUTE);
+        if self.world.deleted {
+            return;
+        }
+        // The file's brake keeps a late timeout from deleting the Node.
+        self.world.file.pause_timeouts = true;
+        self.run(2 * MINUTE);
+        self.promises.never_stuck_in_silence(&self.world);
+
+        for intent in self.promises.intents.clone().into_values() {
+            self.promises.declare(
+                &mut self.world,
+                Intent {
+                    flaw: None,
+                    ..intent
+                },
+            );
+        }
+        self.world.pass("x").pass("y").pass("z");
+        self.run(6 * MINUTE);
+        for gate in self.promises.intents.values() {
+            assert!(
+                !self
+                    .world
+                    .expect(gate.name, "Released", "")
+                    .node
+                    .spec
+                    .taints
+                    .iter()
+                    .any(|taint| gate.names(taint))
+            );
+        }
+        assert!(!self.world.state().protecting);
+        assert_eq!(
+            self.world
+                .calls_during(|world| world.restart().run(3 * MINUTE)),
+            0,
+            "it writes at rest"
+        );
+        for (_, gate, ..) in self.world.agents.iter().flat_map(|agent| &agent.attempts) {
+            assert_eq!(
+                self.promises.intents[gate.as_str()].mode,
+                "continuous",
+                "it probes at rest"
+            );
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Conditions and Events: what is said, and how often.
+
+use super::world::*;
+use crate::model::Verdict;
+
+#[test]
+fn messages_come_as_a_burst_of_three_and_then_one_a_minute() {
+    let mut world = World::holding("");
+    world.declare("a", "checks: [file: /a]").run(SECOND);
+    let progress = |world: &mut World, seconds: u32| {
+        let before = world.calls.len();
+        for second in 0..seconds {
+            world
+                .outcomes
+                .insert("a".into(), Verdict::fail(format!("{second} files")));
+            world.run(SECOND);
+        }
+        world.calls.len() - before
+    };
+    assert_eq!(progress(&mut world, 30), 3);
+    assert_eq!(progress(&mut world, 600), 10);
+    world.run(MINUTE).expect("a", "Waiting", "599 files");
+    world.pass("a").run(2 * SECOND).expect("a", "Released", "");
+    assert_eq!(
+        world
+            .events
+            .iter()
+            .map(|event| event.reason)
+            .collect::<Vec<_>>(),
+        ["Waiting", "Released"]
+    );
+}
+
+#[test]
+fn a_reason_that_swings_back_and_forth_is_slowed_and_ends_up_right() {
+    let mut world = World::new();
+    world
+        .declare("a", "{taint: example.com/x, checks: [file: /a]}")
+        .gate("b", "taint: example.com/x")
+        .add_taint("example.com/x:NoSchedule");
+    for _ in 0..300 {
+        world.fail("a").run(SECOND).pass("a").run(SECOND);
+    }
+    assert!(world.calls.len() < 30, "{}", world.calls.len());
+    world.run(MINUTE).expect("a", "Blocked", "");
+}
+
+#[test]
+fn a_taint_with_no_gate_is_told_after_a_minute_and_until_a_gate_comes() {
+    let mut world = World::new();
+    assert_eq!(
+        world.calls_during(|world| world
+            .add_taint(&startup("a"))
+            .add_taint("foreign:NoSchedule")
+            .run(59 * SECOND)),
+        0
+    );
+    world
+        .run(2 * SECOND)
+        .expect("agent", "NoGate", &startup("a"));
+    assert_eq!(world.calls_during(|world| world.restart().run(HOUR)), 0);
+    assert!(world.gate("a", "").run(SECOND).condition("agent").is_none());
+}
+
+#[test]
+fn a_condition_that_someone_changed_is_put_right_and_decides_nothing() {
+    let mut world = World::holding("");
+    world.run(SECOND).edit(|node| {
+        (
+            node.status.conditions[0].status,
+            node.status.conditions[0].reason,
+        ) = ("True".into(), "Released".into())
+    });
+    world
+        .restart()
+        .run(SECOND)
+        .expect("a", "Waiting", "")
+        .expect_taints(&[&startup("a")]);
+}
+
+#[test]
+fn a_message_is_one_bounded_line_however_many_checks_wait() {
+    let mut world = World::holding("");
+    world
+        .outcomes
+        .insert("a".into(), Verdict::fail("\u{1b}[2J\n".repeat(1000)));
+    world
+        .declare("a", &format!("checks: [{}]", "file: /a,".repeat(64)))
+        .run(SECOND);
+    let message = &world.condition("a").unwrap().message;
+    assert!(message.len() <= 2048 && !message.contains(char::is_control));
+}

@@ -1,0 +1,599 @@
+//! A Node, its API server, and agents whose every step a test can take by itself.
+//!
+//! A check is `file: /NAME`, or `label:`, and its outcome is whatever the test set for NAME.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::gate::file::GatesFile;
+use crate::gate::sources::{self, DEFAULT_ANNOTATION_PREFIX, Sources};
+use crate::gate::{Allow, Effect, Gates, Kind, Taint, TaintPattern};
+use crate::model::state::{self, State};
+use crate::model::*;
+use crate::plan::{Done, History, Inputs, Now, plan};
+
+pub const SECOND: Duration = Duration::from_secs(1);
+pub const MINUTE: Duration = Duration::from_secs(60);
+pub const HOUR: Duration = Duration::from_secs(3600);
+
+pub fn startup(gate: &str) -> String {
+    format!("startup-taint.cluster-autoscaler.kubernetes.io/{gate}:NoSchedule")
+}
+
+pub fn status_taint(gate: &str) -> String {
+    format!("status-taint.cluster-autoscaler.kubernetes.io/{gate}=nodegate:NoSchedule")
+}
+
+pub fn taint(text: &str) -> Taint {
+    let TaintPattern { key, value, effect } = TaintPattern::parse(text).unwrap();
+    Taint::new(
+        &key,
+        &value.unwrap_or_default(),
+        effect.unwrap_or(Effect::NoSchedule),
+    )
+}
+
+pub fn status(code: u16, message: &str) -> ApiError {
+    ApiError::Status {
+        code,
+        message: message.into(),
+        retry_after: None,
+    }
+}
+
+pub fn pod(extra: serde_json::Value) -> Pod {
+    let mut pod: Pod = serde_json::from_value(extra).unwrap();
+    (pod.metadata.namespace, pod.metadata.name) = ("jobs".into(), "trainer".into());
+    pod
+}
+
+pub fn workload() -> Pod {
+    pod(json!({"status": {"phase": "Running"}}))
+}
+
+/// Answers in the API server's place, where it gives an error.
+type Admission = Box<dyn Fn(&Action, &Node) -> Option<ApiError>>;
+
+pub struct World {
+    pub node: Node,
+    pub deleted: bool,
+    pub pods: Vec<Pod>,
+    pub file: GatesFile,
+    pub file_problem: Option<String>,
+    pub allow: Allow,
+    pub outcomes: BTreeMap<String, Verdict>,
+    pub agents: Vec<Agent>,
+    pub now: Now,
+    pub admission: Admission,
+    pub reachable: bool,
+    /// Every call that reached the server.
+    pub calls: Vec<Call>,
+    pub events: Vec<Event>,
+}
+
+pub struct Call {
+    pub agent: usize,
+    pub action: Action,
+    pub at: Instant,
+    pub before: Node,
+    /// `None` if it failed.
+    pub after: Option<Node>,
+}
+
+pub struct Agent {
+    pub facts: Facts,
+    pub plan: Plan,
+    /// Every attempt that it made: when, of what, and with what outcome.
+    pub attempts: Vec<(Instant, String, String, Outcome)>,
+    /// Planned but not yet sent.
+    pub in_flight: Option<(Action, Arc<Node>)>,
+    gates: Gates,
+    history: History,
+    verdicts: Verdicts,
+}
+
+impl Agent {
+    pub fn new(now: Instant) -> Self {
+        let (plan, gates, history, verdicts) = Default::default();
+        Self {
+            facts: Facts::unknown(now),
+            plan,
+            gates,
+            history,
+            verdicts,
+            attempts: Vec::new(),
+            in_flight: None,
+        }
+    }
+}
+
+/// What tests do.
+impl World {
+    pub fn new() -> Self {
+        let now = Now {
+            instant: Instant::now() + HOUR,
+            wall: Timestamp::from_second(1_800_000_000).unwrap(),
+        };
+        let node = json!({
+            "metadata": {"name": "n1", "uid": "u1", "resourceVersion": "1", "creationTimestamp": now.wall},
+            "status": {"nodeInfo": {"bootID": "first"}},
+        });
+        let rule = |key: &str| vec![key.parse().unwrap()];
+        Self {
+            node: serde_json::from_value(node).unwrap(),
+            deleted: false,
+            pods: Vec::new(),
+            file: GatesFile::default(),
+            file_problem: None,
+            allow: Allow {
+                add_taints: rule("pool"),
+                taints: rule("example.com/*"),
+                delete_node: true,
+                ..Allow::default()
+            },
+            outcomes: BTreeMap::new(),
+            agents: vec![Agent::new(now.instant)],
+            now,
+            admission: Box::new(|_, _| None),
+            reachable: true,
+            calls: Vec::new(),
+            events: Vec::new(),
+        }
+    }
+
+    /// A Node with the gate `a`, which checks `/a`, and its startup taint.
+    pub fn holding(fields: &str) -> Self {
+        let mut world = Self::new();
+        world.gate("a", fields).add_taint(&startup("a"));
+        world
+    }
+
+    /// Someone else writes the Node.
+    pub fn edit(&mut self, change: impl FnOnce(&mut Node)) -> &mut Self {
+        change(&mut self.node);
+        self.node.metadata.resource_version =
+            (self.node.metadata.resource_version.parse::<u64>().unwrap() + 1).to_string();
+        self
+    }
+
+    pub fn annotate(&mut self, key: &str, value: Option<&str>) -> &mut Self {
+        self.edit(|node| match value {
+            Some(value) => drop(node.metadata.annotations.insert(key.into(), value.into())),
+            None => drop(node.metadata.annotations.remove(key)),
+        })
+    }
+
+    pub fn declare(&mut self, name: &str, text: &str) -> &mut Self {
+        self.annotate(&format!("{DEFAULT_ANNOTATION_PREFIX}/{name}"), Some(text))
+    }
+
+    /// A gate that checks `/NAME` every 10 s.
+    pub fn gate(&mut self, name: &str, fields: &str) -> &mut Self {
+        self.declare(
+            name,
+            &format!("{{checks: [{{file: /{name}, interval: 10s}}], {fields}}}"),
+        )
+    }
+
+    pub fn remove_gate(&mut self, name: &str) -> &mut Self {
+        self.annotate(&format!("{DEFAULT_ANNOTATION_PREFIX}/{name}"), None)
+    }
+
+    pub fn add_taint(&mut self, text: &str) -> &mut Self {
+        let new = taint(text);
+        self.edit(|node| {
+            if !node.spec.taints.iter().any(|old| old.collides_with(&new)) {
+                node.spec.taints.push(new);
+            }
+        })
+    }
+
+    pub fn remove_taint(&mut self, text: &str) -> &mut Self {
+        self.edit(|node| node.spec.taints.retain(|old| *old != taint(text)))
+    }
+
+    pub fn set(&mut self, check: &str, outcome: Outcome) -> &mut Self {
+        self.outcomes
+            .insert(check.into(), Verdict::new(outcome, format!("{outcome:?}")));
+        self
+    }
+
+    pub fn pass(&mut self, check: &str) -> &mut Self {
+        self.set(check, Outcome::Pass)
+    }
+
+    pub fn fail(&mut self, check: &str) -> &mut Self {
+        self.set(check, Outcome::Fail)
+    }
+
+    pub fn restart(&mut self) -> &mut Self {
+        self.agents.fill_with(|| Agent::new(self.now.instant));
+        self
+    }
+
+    pub fn reboot(&mut self) -> &mut Self {
+        self.edit(|node| {
+            node.status.node_info.boot_id = format!("boot at {}", node.metadata.resource_version)
+        })
+        .restart()
+    }
+
+    pub fn refuse(
+        &mut self,
+        rule: impl Fn(&Action, &Node) -> Option<ApiError> + 'static,
+    ) -> &mut Self {
+        self.admission = Box::new(rule);
+        self
+    }
+
+    pub fn advance(&mut self, time: Duration) {
+        self.now = Now {
+            instant: self.now.instant + time,
+            wall: self.now.wall + time,
+        };
+    }
+
+    /// Lets every agent do all that it would in `time`.
+    pub fn run(&mut self, time: Duration) -> &mut Self {
+        self.run_checking(time, &mut |_| {})
+    }
+
+    /// As `run`, calling `after_call` each time that the server has answered.
+    pub fn run_checking(&mut self, time: Duration, after_call: &mut dyn FnMut(&Self)) -> &mut Self {
+        let end = self.now.instant + time;
+        let mut busy_rounds = 0;
+        loop {
+            let busy = (0..self.agents.len())
+                .filter(|agent| self.step(*agent, after_call))
+                .count()
+                > 0;
+            busy_rounds = if busy { busy_rounds + 1 } else { 0 };
+            assert!(busy_rounds < 200, "the agent is in a busy loop");
+            if busy {
+                continue;
+            }
+            let next = (0..self.agents.len()).flat_map(|agent| {
+                self.due(agent)
+                    .into_iter()
+                    .map(|(_, _, due)| due)
+                    .chain(self.agents[agent].plan.wake)
+            });
+            let next = next.fold(end, Instant::min);
+            self.advance(next.saturating_duration_since(self.now.instant));
+            if next == end {
+                return self;
+            }
+        }
+    }
+}
+
+/// What tests look at.
+impl World {
+    pub fn taints(&self) -> Vec<String> {
+        self.node
+            .spec
+            .taints
+            .iter()
+            .map(ToString::to_string)
+            .collect()
+    }
+
+    pub fn condition(&self, gate: &str) -> Option<&Condition> {
+        self.node.condition(&format!("{CONDITION_PREFIX}{gate}"))
+    }
+
+    #[track_caller]
+    pub fn expect(&mut self, gate: &str, reason: &str, words: &str) -> &mut Self {
+        let condition = self
+            .condition(gate)
+            .unwrap_or_else(|| panic!("{gate} has no condition"));
+        assert!(
+            condition.reason == reason && condition.message.contains(words),
+            "wanted {reason} with {words:?}: {condition:#?}"
+        );
+        assert_eq!(condition.status == "True", reason == "Released");
+        self
+    }
+
+    #[track_caller]
+    pub fn expect_taints(&mut self, taints: &[&str]) -> &mut Self {
+        assert_eq!(self.taints(), taints);
+        self
+    }
+
+    pub fn state(&self) -> State {
+        State::of(&self.node)
+    }
+
+    pub fn protection(&self) -> Option<&str> {
+        self.node
+            .metadata
+            .annotations
+            .get(state::SCALE_DOWN_DISABLED)
+            .map(String::as_str)
+    }
+
+    /// How many calls `act` causes.
+    pub fn calls_during(&mut self, act: impl FnOnce(&mut Self) -> &mut Self) -> usize {
+        let before = self.calls.len();
+        act(self).calls.len() - before
+    }
+}
+
+/// One agent's steps.
+impl World {
+    /// Returns whether there was anything to do.
+    fn step(&mut self, agent: usize, after_call: &mut dyn FnMut(&Self)) -> bool {
+        self.deliver(agent);
+        self.think(agent);
+        if self.send(agent, None) {
+            after_call(self);
+            return true;
+        }
+        let due = self
+            .due(agent)
+            .into_iter()
+            .find(|(_, _, due)| *due <= self.now.instant);
+        due.map(|(run, index, _)| self.attempt(agent, run, index))
+            .is_some()
+    }
+
+    /// The watches and the gates file catch up.
+    pub fn deliver(&mut self, agent: usize) {
+        self.advance(Duration::from_micros(1));
+        let now = self.now.instant;
+        let Agent {
+            facts, gates, plan, ..
+        } = &mut self.agents[agent];
+        let before = facts.clone();
+        if self.reachable {
+            facts.in_touch = facts.in_touch.clone().or(Ok(now));
+            if facts.node.as_ref().is_none_or(|node| {
+                node.metadata.resource_version != self.node.metadata.resource_version
+            }) {
+                facts.node = (!self.deleted).then(|| Arc::new(self.node.clone()));
+            }
+            let pods = Feed::Synced(self.pods.iter().cloned().map(Arc::new).collect());
+            facts.pods = if plan.interest.pods {
+                pods
+            } else {
+                Feed::default()
+            };
+        } else {
+            facts.in_touch = Err("down".into());
+        }
+        if !facts.alike_to_checks(&before) {
+            facts.changed = now;
+        }
+        let Some(node) = &facts.node else { return };
+        let declared = |node: &Node| {
+            sources::in_annotations(&node.metadata.annotations, DEFAULT_ANNOTATION_PREFIX)
+                .map(|(name, text)| format!("{name} {text}"))
+                .collect::<Vec<_>>()
+        };
+        let file_matters =
+            self.file_problem.is_some() || !self.file.gates.is_empty() || !gates.faults.is_empty();
+        let edited = before
+            .node
+            .is_none_or(|old| !Arc::ptr_eq(&old, node) && declared(&old) != declared(node));
+        if edited || file_matters || gates.pause_timeouts != self.file.pause_timeouts {
+            let sources = Sources {
+                file: &self.file,
+                file_problem: self.file_problem.as_deref(),
+                annotation_prefix: DEFAULT_ANNOTATION_PREFIX,
+                annotations: &node.metadata.annotations,
+                labels: &node.metadata.labels,
+            };
+            *gates = sources::resolve(&sources, &node.variables(), &self.allow);
+        }
+    }
+
+    /// Plans, unless a call is in flight.
+    pub fn think(&mut self, agent: usize) {
+        self.advance(Duration::from_micros(1));
+        let Agent {
+            facts,
+            gates,
+            history,
+            verdicts,
+            plan: planned,
+            in_flight: in_flight @ None,
+            ..
+        } = &mut self.agents[agent]
+        else {
+            return;
+        };
+        *planned = plan(
+            Inputs {
+                gates,
+                facts,
+                verdicts,
+                allow: &self.allow,
+            },
+            history,
+            self.now,
+        );
+        self.events.append(&mut planned.events);
+        *in_flight = planned.action.clone().zip(facts.node.clone());
+        verdicts.retain(|name, verdicts| {
+            planned
+                .runs
+                .iter()
+                .any(|run| run.gate.name == *name && run.id == verdicts.run)
+        });
+        for run in &planned.runs {
+            verdicts
+                .entry(run.gate.name.clone())
+                .or_insert(RunVerdicts {
+                    run: run.id,
+                    checks: vec![None; run.gate.checks.len()],
+                });
+        }
+    }
+
+    /// When each running check is next due, by run and index.
+    pub fn due(&self, agent: usize) -> Vec<(usize, usize, Instant)> {
+        let agent = &self.agents[agent];
+        let mut due = Vec::new();
+        for (number, run) in agent.plan.runs.iter().enumerate() {
+            for (index, (check, standing)) in run
+                .gate
+                .checks
+                .iter()
+                .zip(&agent.verdicts[&run.gate.name].checks)
+                .enumerate()
+            {
+                let asked = run
+                    .looks
+                    .get(&index)
+                    .copied()
+                    .max(check.kind.reads_cluster().then_some(agent.facts.changed));
+                let waiting = standing
+                    .as_ref()
+                    .filter(|standing| Some(standing.started) >= asked);
+                due.push((
+                    number,
+                    index,
+                    waiting.map_or(self.now.instant, |standing| {
+                        standing.counted + check.interval(run.released)
+                    }),
+                ));
+            }
+        }
+        due
+    }
+
+    pub fn attempt(&mut self, agent: usize, run: usize, index: usize) {
+        self.advance(Duration::from_micros(1));
+        let (now, agent) = (self.now.instant, &mut self.agents[agent]);
+        let run = &agent.plan.runs[run];
+        let check = &run.gate.checks[index];
+        let (name, verdict) = match &check.kind {
+            Kind::File(file) => {
+                let name = file
+                    .path
+                    .file_name()
+                    .unwrap()
+                    .to_string_lossy()
+                    .into_owned();
+                (
+                    name.clone(),
+                    self.outcomes
+                        .get(&name)
+                        .cloned()
+                        .unwrap_or(Verdict::fail("Fail")),
+                )
+            }
+            Kind::Label(selector)
+                if selector.matches(&agent.facts.node.as_ref().unwrap().metadata.labels) =>
+            {
+                ("label".into(), Verdict::pass("Pass"))
+            }
+            _ => ("label".into(), Verdict::fail("Fail")),
+        };
+        agent
+            .attempts
+            .push((now, run.gate.name.clone(), name, verdict.outcome));
+        let slot = &mut agent.verdicts.get_mut(&run.gate.name).unwrap().checks[index];
+        *slot = Some(Standing::after(
+            slot.as_ref(),
+            verdict,
+            (now, now),
+            check,
+            check.interval(run.released),
+        ));
+    }
+
+    /// Sends the call in flight, if there is one. `lost` replaces the answer to a call that was served.
+    pub fn send(&mut self, agent: usize, lost: Option<ApiError>) -> bool {
+        let Some((action, basis)) = self.agents[agent].in_flight.take() else {
+            return false;
+        };
+        self.advance(Duration::from_millis(1));
+        let before = self.node.clone();
+        let served = self.serve(&action, &basis);
+        let after = served.is_ok().then(|| self.node.clone());
+        let done = lost.map_or(served, Err);
+        if let (Ok(_), Action::PatchConditions { events, .. }) = (&done, &action) {
+            self.events.extend(events.clone());
+        }
+        self.agents[agent]
+            .history
+            .record(&action, &basis, &done, self.now.instant, 0.5);
+        if done.is_ok() {
+            self.deliver(agent);
+        }
+        self.calls.push(Call {
+            agent,
+            action,
+            at: self.now.instant,
+            before,
+            after,
+        });
+        true
+    }
+
+    fn serve(&mut self, action: &Action, basis: &Node) -> Done {
+        if !self.reachable {
+            return Err(ApiError::Unreachable("down".into()));
+        }
+        let is_write = !matches!(action, Action::ListPods | Action::AnnounceDeletion(_));
+        if is_write
+            && (self.deleted
+                || basis.metadata.resource_version != self.node.metadata.resource_version)
+        {
+            return Err(status(409, "conflict"));
+        }
+        if let Some(error) = (self.admission)(action, &self.node) {
+            return Err(error);
+        }
+        match action {
+            Action::PatchNode(patch) => {
+                let taints = patch
+                    .taints
+                    .clone()
+                    .unwrap_or(self.node.spec.taints.clone());
+                for (index, taint) in taints.iter().enumerate() {
+                    assert!(
+                        !taints[..index]
+                            .iter()
+                            .any(|other| other.collides_with(taint)),
+                        "the API server would answer 422"
+                    );
+                }
+                self.edit(|node| node.spec.taints = taints);
+                for (key, value) in &patch.annotations {
+                    self.annotate(key, value.as_deref());
+                }
+            }
+            Action::PatchConditions { set, remove, .. } => {
+                self.edit(|node| {
+                    node.status.conditions.retain(|old| {
+                        !remove.contains(&old.kind) && set.iter().all(|new| new.kind != old.kind)
+                    });
+                    node.status.conditions.extend(set.clone());
+                });
+            }
+            Action::ListPods => return Ok(self.pods.clone()),
+            Action::AnnounceDeletion(event) => self.events.push(event.clone()),
+            Action::DeleteNode => self.edit(|_| {}).deleted = true,
+        }
+        Ok(Vec::new())
+    }
+}
+
+/// Refuses any patch that takes this taint off.
+pub fn keeping(text: &str) -> impl Fn(&Action, &Node) -> Option<ApiError> + use<> {
+    let kept = taint(text);
+    move |action, _| match action {
+        Action::PatchNode(NodePatch {
+            taints: Some(taints),
+            ..
+        }) if !taints.contains(&kept) => Some(status(403, "the webhook says no")),
+        _ => None,
+    }
+}
