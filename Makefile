@@ -4,10 +4,11 @@ IMAGE ?= localhost/nodegate:$(shell sed -n 's/^appVersion: //p' manifests/chart/
 ENGINE ?= $(shell for engine in docker podman buildah; do command -v $$engine && break; done)
 # Most tests wait for a server or a timer, so far more of them fit than there are cores.
 TEST_THREADS ?= 12
+STATIC := $(abspath $(or $(CARGO_TARGET_DIR),target))/static/nodegate
 TEST_TOOLS := etcd kube-apiserver kube-scheduler kubectl helm promtool curl rsync rclone aria2c openssl
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build tools test lint fmt manifests image e2e bench bench-datasets
+.PHONY: help demo build static tools test lint fmt manifests image e2e bench bench-datasets bench-agent
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -18,6 +19,9 @@ demo: ## Release a node on a throwaway local control plane
 
 build: ## Build target/release/nodegate
 	cargo build --release --locked
+
+static: ## Build target/static/nodegate, the binary that the image holds
+	scripts/build-static $(STATIC)
 
 tools: ## Get the programs that the tests need
 	@scripts/tools $(TEST_TOOLS) >/dev/null
@@ -46,6 +50,8 @@ bench: ## Run every benchmark, one after the other
 	$(MAKE) bench-datasets
 	$(MAKE) bench-agent
 
-bench-datasets: build ## Time the dataset check beside openssl, sha256sum and find
-	cargo test --locked --quiet --bench datasets -- \
-		"$${CARGO_TARGET_DIR:-target}/release/nodegate" "$$(scripts/tools openssl)"
+bench-datasets: static ## Time the dataset check beside openssl, sha256sum and find
+	NODEGATE_BIN=$(STATIC) OPENSSL="$$(scripts/tools openssl)" cargo bench --locked --quiet --bench datasets
+
+bench-agent: static tools ## Time and weigh the agent beside bare PATCHes and kubectl, or its part ONLY
+	NODEGATE_BIN=$(STATIC) cargo bench --locked --quiet --bench agent -- $(ONLY)

@@ -7,9 +7,8 @@ use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
 
-use crate::run::cores;
+use crate::common::{MIB, cores};
 
-pub const MIB: u64 = 1 << 20;
 pub const MANIFEST: &str = "SHA256SUMS";
 pub const LARGE_FILES: u64 = 64;
 pub const LARGE_FILE: u64 = 64 * MIB;

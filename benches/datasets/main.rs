@@ -1,8 +1,10 @@
 //! The dataset benchmarks: each beside its baseline, printed as a Markdown table.
 //!
-//! `make bench-datasets` runs it with the release binary and openssl as its arguments. The data
-//! goes under `$TMPDIR`, needs 6 GiB and 1.3 million inodes, and is removed at the end.
+//! `make bench-datasets` runs it. The data goes under `$TMPDIR`, needs 6 GiB and 1.3 million inodes,
+//! and is removed at the end.
 
+#[path = "../common/mod.rs"]
+mod common;
 mod data;
 mod run;
 
@@ -10,8 +12,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use data::{LARGE_FILE, LARGE_FILES, MANIFEST, MIB};
-use run::{Nodegate, best_of, cores};
+use common::table::{self, race, row, time};
+use common::{MIB, cores};
+use data::{LARGE_FILE, LARGE_FILES, MANIFEST};
+use run::{Nodegate, best_of};
 
 /// About what a fast cloud disk takes in.
 const DOWNLOAD_RATE: u64 = 500 * MIB;
@@ -21,17 +25,10 @@ const STALL_SETTLES: Duration = Duration::from_secs(8);
 const STALL_MEASURED: Duration = Duration::from_secs(40);
 
 fn main() {
-    let programs: Vec<PathBuf> = std::env::args_os()
-        .skip(1)
-        .flat_map(std::fs::canonicalize)
-        .collect();
-    let [nodegate, openssl] = &programs[..] else {
-        return eprintln!("run this with `make bench-datasets`");
-    };
-    let nodegate = Nodegate(nodegate.clone());
-    println!("Datasets, on {} cores with a warm cache\n", cores());
-    println!("| work | nodegate | baseline | result | goal | met |\n|---|---|---|---|---|---|");
-    in_scratch(|dir| large_files(&nodegate, openssl, dir));
+    let nodegate = Nodegate(common::binary());
+    let openssl = PathBuf::from(std::env::var_os("OPENSSL").unwrap_or("openssl".into()));
+    table::begin("Datasets, with a warm cache");
+    in_scratch(|dir| large_files(&nodegate, &openssl, dir));
     in_scratch(|dir| small_files(&nodegate, dir));
     in_scratch(|dir| many_files(&nodegate, dir));
 }
@@ -43,33 +40,6 @@ fn in_scratch(work: impl FnOnce(&Path)) {
         .unwrap();
     work(dir.path());
     data::remove_contents(dir.path());
-}
-
-fn row(work: &str, ours: &str, baseline: &str, result: &str, goal: &str, met: bool) {
-    println!(
-        "| {work} | {ours} | {baseline} | {result} | {goal} | {} |",
-        if met { "yes" } else { "NO" }
-    );
-}
-
-fn race(work: &str, ours: Duration, (name, theirs): (&str, Duration), goal: f64) {
-    let ratio = theirs.div_duration_f64(ours);
-    let baseline = format!("{name}: {}", time(theirs));
-    row(
-        work,
-        &time(ours),
-        &baseline,
-        &format!("{ratio:.2}x as fast"),
-        &format!("{goal}x"),
-        ratio >= goal,
-    );
-}
-
-fn time(duration: Duration) -> String {
-    match duration.as_secs() {
-        0 => format!("{} ms", duration.as_millis()),
-        _ => format!("{:.2} s", duration.as_secs_f64()),
-    }
 }
 
 fn by_manifest() -> String {
@@ -87,7 +57,10 @@ fn large_files(nodegate: &Nodegate, openssl: &Path, dir: &Path) {
         let waiting = nodegate.wait(dir, &by_manifest());
         waiting.until("Fail");
         let last_byte = large.download(DOWNLOAD_RATE);
-        (waiting.until("Pass") - last_byte, waiting.bytes_read())
+        (
+            waiting.until("Pass") - last_byte,
+            waiting.usage().bytes_read(),
+        )
     };
     let mut downloads: Vec<_> = (0..DOWNLOADS).map(download).collect();
     downloads.sort();
@@ -150,9 +123,9 @@ fn small_files(nodegate: &Nodegate, dir: &Path) {
     let waiting = nodegate.wait(dir, &by_manifest());
     waiting.until("Fail");
     std::thread::sleep(STALL_SETTLES);
-    let before = waiting.cpu_time();
+    let before = waiting.usage().cpu_time();
     std::thread::sleep(STALL_MEASURED);
-    let used = waiting.cpu_time() - before;
+    let used = waiting.usage().cpu_time() - before;
     let percent = 100.0 * used.div_duration_f64(STALL_MEASURED);
     let (ours, result) = (
         format!("{} of CPU in {STALL_MEASURED:?}", time(used)),
@@ -174,7 +147,10 @@ fn many_files(nodegate: &Nodegate, dir: &Path) {
         let once = |_| {
             let began = Instant::now();
             let waiting = nodegate.wait(dir, fields);
-            (waiting.until("Pass") - began, waiting.peak_memory())
+            (
+                waiting.until("Pass") - began,
+                waiting.usage().peak_resident(),
+            )
         };
         (0..3).map(once).min().unwrap()
     };
@@ -196,7 +172,7 @@ fn many_files(nodegate: &Nodegate, dir: &Path) {
     let work = "count and size 1,000,000 files";
     race(work, ours, ("`find -printf %s`", find), 1.5);
     let (_, memory) = measure(&all, counting);
-    let mib = format!("{:.1} MiB", memory as f64 / MIB as f64);
+    let mib = table::mib(memory);
     row(
         work,
         &format!("{mib} resident"),

@@ -7,9 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
-pub fn cores() -> usize {
-    std::thread::available_parallelism().unwrap().get()
-}
+use crate::common::usage::Usage;
 
 pub fn command(
     program: impl AsRef<OsStr>,
@@ -100,43 +98,10 @@ impl Waiting {
         Instant::now()
     }
 
-    pub fn bytes_read(&self) -> u64 {
-        self.figure("io", "rchar:")
-    }
-
-    pub fn peak_memory(&self) -> u64 {
-        self.figure("status", "VmHWM:") * 1024
-    }
-
-    /// Of every thread, those that have ended too.
-    pub fn cpu_time(&self) -> Duration {
-        /// Linux reports process times in hundredths of a second.
-        const TICK: Duration = Duration::from_millis(10);
-        let stat = self.proc_file("stat");
-        let user_and_system = stat
-            .rsplit(") ")
-            .next()
-            .unwrap()
-            .split(' ')
-            .skip(11)
-            .take(2);
-        TICK * user_and_system
-            .map(|ticks| ticks.parse::<u32>().unwrap())
-            .sum::<u32>()
-    }
-
-    fn figure(&self, file: &str, label: &str) -> u64 {
-        let text = self.proc_file(file);
-        text.split_whitespace()
-            .skip_while(|word| *word != label)
-            .nth(1)
-            .unwrap()
-            .parse()
-            .unwrap()
-    }
-
-    fn proc_file(&self, name: &str) -> String {
-        std::fs::read_to_string(format!("/proc/{}/{name}", self.child.id())).unwrap()
+    pub fn usage(&self) -> Usage {
+        Usage {
+            pid: self.child.id(),
+        }
     }
 }
 

@@ -46,7 +46,7 @@ impl Reply {
 }
 
 impl Api {
-    pub(super) fn new(server: String, ca_file: &Path, token: String) -> Self {
+    pub fn new(server: String, ca_file: &Path, token: String) -> Self {
         let roots =
             reqwest::Certificate::from_pem_bundle(&std::fs::read(ca_file).unwrap()).unwrap();
         let client = Client::builder()
@@ -70,7 +70,7 @@ impl Api {
     }
 
     /// A request with no credentials and no deadline.
-    pub(super) fn bare_request(&self, method: &str, path: &str) -> RequestBuilder {
+    pub fn bare_request(&self, method: &str, path: &str) -> RequestBuilder {
         self.client.request(
             Method::from_bytes(method.as_bytes()).unwrap(),
             format!("{}{path}", self.server),

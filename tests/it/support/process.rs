@@ -54,8 +54,11 @@ pub fn tool(name: &str) -> Command {
 }
 
 /// A command for the built binary, with a clean environment and no kubeconfig to find.
+///
+/// `NODEGATE_BIN` names another build by its absolute path, such as the static one.
 pub fn nodegate() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_nodegate"));
+    let binary = std::env::var_os("NODEGATE_BIN");
+    let mut command = Command::new(binary.unwrap_or(env!("CARGO_BIN_EXE_nodegate").into()));
     command
         .env_clear()
         .env("PATH", "/usr/bin:/bin")

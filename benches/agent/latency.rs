@@ -1,0 +1,129 @@
+//! How soon one node is released. The contestants take turns, and one watcher times them all.
+
+use std::process::Command;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use crate::common::table::{self, time};
+use crate::stage::{GATE, Stage, bare_patch};
+use crate::support::*;
+
+const ROUNDS: usize = 100;
+/// Lets the writes of the contestant before die down.
+const SETTLE: Duration = Duration::from_millis(150);
+const SHELL_LOOP: &str = r#"until [ -e "$0" ]; do sleep 1; done; exec "$@""#;
+
+pub fn after_the_marker() {
+    let stage = Stage::new();
+    let [ours, patch, shell] = percentiles(|| {
+        let node = stage.node(&[]);
+        let agent = stage.agent(&node).start();
+        node.await_event("Waiting");
+        let ours = timed(&stage, || stage.write_marker());
+        node.await_event("Released");
+        agent.kill();
+        stage.remove_marker();
+
+        let user = stage.cluster.with_token(&agent.token());
+        node.add_taint(&startup_taint(GATE));
+        let patch = timed(&stage, || {
+            let began = Instant::now();
+            bare_patch(&user, &node);
+            began
+        });
+
+        node.add_taint(&startup_taint(GATE));
+        let kubectl = kubectl_taint(&stage, &node);
+        let mut shell = Command::new("sh");
+        shell.args(["-c", SHELL_LOOP]).arg(stage.marker());
+        shell.arg(kubectl.get_program()).args(kubectl.get_args());
+        shell.envs(
+            kubectl
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        );
+        let looping = shell.start();
+        // A download ends anywhere in the loop's second.
+        sleep(Duration::from_millis(fastrand::u64(..1000)));
+        let shell = timed(&stage, || stage.write_marker());
+        looping.wait().succeeds();
+        stage.remove_marker();
+        [ours, patch, shell]
+    });
+    let work = "marker written to taint gone, p50 / p99";
+    let ratio = ours.0.div_duration_f64(patch.0);
+    let (baseline, result) = (
+        format!("one bare PATCH: {}", spell(patch)),
+        format!("{ratio:.2}x its p50"),
+    );
+    table::row(
+        work,
+        &spell(ours),
+        &baseline,
+        &result,
+        "within 2x",
+        ratio <= 2.0,
+    );
+    let baseline = format!("a 1 s shell loop with `kubectl taint`: {}", spell(shell));
+    let result = format!("{:.0}x as fast", shell.0.div_duration_f64(ours.0));
+    table::note(work, &spell(ours), &baseline, &result);
+}
+
+pub fn from_start() {
+    let stage = Stage::new();
+    stage.write_marker();
+    let from_spawn = |mut command: Command| {
+        sleep(SETTLE);
+        let began = Instant::now();
+        let process = command.start();
+        (stage.next_release() - began, process)
+    };
+    let [ours, kubectl] = percentiles(|| {
+        let node = stage.node(&[]);
+        let prepared = stage.agent(&node);
+        let (ours, agent) = from_spawn(prepared.command());
+        node.await_event("Released");
+        agent.kill();
+
+        node.add_taint(&startup_taint(GATE));
+        let (kubectl, process) = from_spawn(kubectl_taint(&stage, &node));
+        process.wait().succeeds();
+        [ours, kubectl]
+    });
+    let work = "process start to taint gone, p50";
+    table::race(work, ours.0, ("one `kubectl taint`", kubectl.0), 3.0);
+}
+
+/// As an administrator, since it reads the Node with a verb that the agent lacks.
+fn kubectl_taint(stage: &Stage, node: &Node) -> Command {
+    let mut kubectl = stage.cluster.kubectl();
+    kubectl.args([
+        "taint",
+        "node",
+        &node.name,
+        &format!("{}-", startup_taint(GATE)),
+    ]);
+    kubectl
+}
+
+/// From the moment that `act` gives to the release.
+fn timed(stage: &Stage, act: impl FnOnce() -> Instant) -> Duration {
+    sleep(SETTLE);
+    let began = act();
+    stage.next_release() - began
+}
+
+/// Each contestant's p50 and p99. A first round warms the caches and does not count.
+fn percentiles<const N: usize>(round: impl Fn() -> [Duration; N]) -> [(Duration, Duration); N] {
+    round();
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| round()).collect();
+    std::array::from_fn(|contestant| {
+        let mut times: Vec<_> = rounds.iter().map(|round| round[contestant]).collect();
+        times.sort();
+        (times[ROUNDS / 2 - 1], times[ROUNDS * 99 / 100 - 1])
+    })
+}
+
+fn spell((p50, p99): (Duration, Duration)) -> String {
+    format!("{} / {}", time(p50), time(p99))
+}

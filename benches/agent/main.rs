@@ -1,0 +1,31 @@
+//! The agent's benchmarks, against a real API server and under the chart's admission policy.
+//!
+//! `make bench-agent` runs them all in about a quarter of an hour, most of it at rest. `ONLY` picks
+//! one of `release`, `start`, `fleet` and `rest`.
+
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "../../tests/it/support/mod.rs"]
+mod support;
+
+mod fleet;
+mod latency;
+mod rest;
+mod stage;
+
+fn main() {
+    common::binary();
+    let only = std::env::args().skip(1).find(|word| !word.starts_with('-'));
+    let parts: [(&str, fn()); 4] = [
+        ("release", latency::after_the_marker),
+        ("start", latency::from_start),
+        ("fleet", fleet::released_at_once),
+        ("rest", rest::waiting_and_at_rest),
+    ];
+    common::table::begin("The agent");
+    for (name, part) in parts {
+        if only.as_ref().is_none_or(|only| only == name) {
+            part();
+        }
+    }
+}

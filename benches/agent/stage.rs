@@ -1,0 +1,105 @@
+//! A control plane of its own, with tainted Nodes and a watcher that sees them released.
+
+use std::collections::HashSet;
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Instant;
+
+use tempfile::TempDir;
+
+use crate::support::*;
+
+pub const GATE: &str = "data";
+
+pub struct Stage {
+    pub cluster: Cluster,
+    data: TempDir,
+    releases: Receiver<Instant>,
+}
+
+impl Stage {
+    pub fn new() -> Self {
+        let cluster = Cluster::private();
+        Self {
+            releases: watch_releases(&cluster),
+            data: tempfile::tempdir().unwrap(),
+            cluster,
+        }
+    }
+
+    pub fn marker(&self) -> PathBuf {
+        self.data.path().join("_SUCCESS")
+    }
+
+    /// Gives the moment just before.
+    pub fn write_marker(&self) -> Instant {
+        let now = Instant::now();
+        std::fs::write(self.marker(), "").unwrap();
+        now
+    }
+
+    pub fn remove_marker(&self) {
+        std::fs::remove_file(self.marker()).unwrap();
+    }
+
+    /// A tainted Node whose gate waits for the marker, and for `others`.
+    pub fn node(&self, others: &[Value]) -> Node {
+        let marker = json!({"dataset": {"path": self.data.path(), "marker": "_SUCCESS"}});
+        let checks = [&[marker], others].concat();
+        self.cluster
+            .node()
+            .gated(GATE, json!({"checks": checks}))
+            .create()
+    }
+
+    /// With a gates file and a listener, as the chart runs it.
+    pub fn agent(&self, node: &Node) -> PreparedAgent {
+        let agent = Agent::on(node).allow_path(self.data.path());
+        agent.gates("gates: {}").listen().prepare()
+    }
+
+    /// When the watcher next sees a Node lose its last taint.
+    pub fn next_release(&self) -> Instant {
+        self.releases.recv_timeout(PATIENCE).expect("a release")
+    }
+
+    /// How many requests of ServiceAccounts the API server has served or refused, by its own count.
+    pub fn requests(&self) -> u64 {
+        let counters = ["dispatched", "rejected"]
+            .map(|fate| format!("apiserver_flowcontrol_{fate}_requests_total{{"));
+        let metrics = self.cluster.get("/metrics");
+        let lines = text(&metrics).lines().filter(|line| {
+            counters.iter().any(|counter| line.starts_with(counter))
+                && line.contains(r#"flow_schema="service-accounts""#)
+        });
+        lines
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
+            .sum()
+    }
+}
+
+/// The least that a release can be: one write, with nothing read first.
+pub fn bare_patch(user: &Api, node: &Node) {
+    user.patch(&node.path(), json!({"spec": {"taints": []}}));
+}
+
+fn watch_releases(cluster: &Cluster) -> Receiver<Instant> {
+    let watch = cluster.bare_request("GET", "/api/v1/nodes?watch=true");
+    let watch = watch.bearer_auth(&cluster.token).send().unwrap();
+    let (sender, receiver) = channel();
+    std::thread::spawn(move || {
+        let mut tainted = HashSet::new();
+        for line in BufReader::new(watch).lines().map_while(Result::ok) {
+            let seen = Instant::now();
+            let node = serde_json::from_str::<Value>(&line).unwrap()["object"].take();
+            let name = text(&node["metadata"]["name"]);
+            if !items(&node["spec"]["taints"]).is_empty() {
+                tainted.insert(name.to_owned());
+            } else if tainted.remove(name) && sender.send(seen).is_err() {
+                return;
+            }
+        }
+    });
+    receiver
+}
