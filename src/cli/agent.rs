@@ -9,10 +9,9 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::{Answer, CannotTell, ClusterArguments};
+use super::{Answer, CannotTell, ClusterArguments, PrefixArgument};
 use crate::agent::{self, Settings};
 use crate::gate::allow::{HostRule, KeyRule};
-use crate::gate::sources::DEFAULT_ANNOTATION_PREFIX;
 use crate::gate::{Allow, names};
 
 /// `kubectl describe pod` shows what is written here.
@@ -35,9 +34,8 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     gates: Option<PathBuf>,
 
-    /// Annotations under this prefix are gates; empty means the file's gates only
-    #[arg(long, value_name = "PREFIX", default_value = DEFAULT_ANNOTATION_PREFIX, value_parser = prefix)]
-    annotation_prefix: String,
+    #[command(flatten)]
+    prefix: PrefixArgument,
 
     /// Serve /healthz, /readyz, /status and /metrics here, as IP:PORT or :PORT
     #[arg(long, value_name = "ADDR", value_parser = listen_address)]
@@ -100,7 +98,7 @@ pub async fn run(arguments: Arguments) -> Answer {
         node_name: arguments.node_name,
         access: arguments.cluster.access(),
         gates_file: arguments.gates,
-        annotation_prefix: arguments.annotation_prefix,
+        annotation_prefix: arguments.prefix.annotation_prefix,
         listen: arguments.listen,
         dry_run: arguments.dry_run,
         allow: Allow {
@@ -155,16 +153,6 @@ fn start_logging(format: LogFormat) {
         .init();
     if let Some(Err(error)) = asked {
         tracing::warn!(%error, "RUST_LOG is ignored; write it like `info` or `nodegate=debug`");
-    }
-}
-
-fn prefix(text: &str) -> Result<String, String> {
-    match text.trim_end_matches('/') {
-        "" => Ok(String::new()),
-        "nodegate.dev" => {
-            Err("the agent keeps its own state under that prefix; choose another".into())
-        }
-        prefix => names::object(prefix),
     }
 }
 

@@ -12,11 +12,9 @@ use super::{CannotTell, ClusterArguments};
 use crate::check::{Context, Runner};
 use crate::cluster::{Api, Observer};
 use crate::gate::file::{self, FileGate, GatesFile};
+use crate::gate::names::UNNAMED;
 use crate::gate::{Gate, Kind, Problem, Variables, check_gate_name, parse, text, yaml};
 use crate::model::{Facts, Interest, Node, human};
-
-/// The name of a gate that stands alone in its file.
-const UNNAMED: &str = "gate";
 
 #[derive(Args)]
 pub struct Input {
@@ -172,7 +170,10 @@ impl Input {
                     .err()
                     .map(|_| "$(NODE_IP)".to_owned())?,
             };
-            Some(format!("the gate {} has {need}", gate.name))
+            Some(match gate.name.as_str() {
+                UNNAMED => format!("the gate has {need}"),
+                name => format!("the gate {name} has {need}"),
+            })
         })
     }
 
@@ -242,6 +243,11 @@ pub fn display_name(file: &Path) -> String {
 
 /// The text of a file, or of standard input for `-`. It stops reading soon after `limit` bytes of it.
 pub fn read_text(file: &Path, limit: usize) -> Result<String, Problem> {
+    text::decode_within(&read_bytes(file, limit)?, limit)
+}
+
+/// As `read_text`, before it is decoded.
+pub fn read_bytes(file: &Path, limit: usize) -> Result<Vec<u8>, Problem> {
     let cannot_read = |error: std::io::Error| {
         Problem::general(format!("cannot be read: {}", human::cause(&error)))
     };
@@ -255,5 +261,5 @@ pub fn read_text(file: &Path, limit: usize) -> Result<String, Problem> {
         .take(text::most_encoded_bytes(limit))
         .read_to_end(&mut bytes)
         .map_err(cannot_read)?;
-    text::decode_within(&bytes, limit)
+    Ok(bytes)
 }

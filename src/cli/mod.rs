@@ -5,6 +5,7 @@ mod check;
 mod input;
 mod output;
 mod progress;
+mod validate;
 mod wait;
 
 use std::path::PathBuf;
@@ -13,6 +14,8 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 
 use crate::cluster::Access;
+use crate::gate::names;
+use crate::gate::sources::DEFAULT_ANNOTATION_PREFIX;
 
 /// Keeps a new Kubernetes node tainted until its readiness checks pass.
 #[derive(Parser)]
@@ -28,6 +31,7 @@ enum Command {
     Agent(agent::Arguments),
     Check(check::Arguments),
     Wait(wait::Arguments),
+    Validate(validate::Arguments),
 }
 
 /// What a command found out: yes or no. It is the exit code, 0 or 1.
@@ -64,6 +68,23 @@ impl ClusterArguments {
     }
 }
 
+#[derive(Args)]
+struct PrefixArgument {
+    /// Annotations under this prefix are gates; empty means that none are
+    #[arg(long, value_name = "PREFIX", default_value = DEFAULT_ANNOTATION_PREFIX, value_parser = prefix)]
+    annotation_prefix: String,
+}
+
+fn prefix(text: &str) -> Result<String, String> {
+    match text.trim_end_matches('/') {
+        "" => Ok(String::new()),
+        "nodegate.dev" => {
+            Err("the agent keeps its own state under that prefix; choose another".into())
+        }
+        prefix => names::object(prefix),
+    }
+}
+
 pub fn main() -> ExitCode {
     match run(Cli::parse().command) {
         Ok(true) => ExitCode::SUCCESS,
@@ -87,6 +108,7 @@ fn run(command: Command) -> Answer {
             Command::Agent(arguments) => agent::run(arguments).await,
             Command::Check(arguments) => check::run(arguments).await,
             Command::Wait(arguments) => wait::run(arguments).await,
+            Command::Validate(arguments) => validate::run(&arguments),
         }
     });
     // Does not wait for a thread that hangs in a dead mount.

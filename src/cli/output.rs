@@ -36,9 +36,15 @@ pub fn verdict(outcome: Outcome) -> StyledObject<String> {
 
 pub fn error(text: &str) {
     let label = console::style("error:").for_stderr().red().bold();
-    let _ = writeln!(
-        std::io::stderr(),
-        "{label} {}",
-        crate::model::human::line(text, usize::MAX)
-    );
+    let _ = writeln!(std::io::stderr(), "{label} {}", harmless(text));
+}
+
+/// `1 gate`, `2 gates`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Someone else's text, with nothing that a terminal would act on.
+pub fn harmless(text: &str) -> String {
+    crate::model::human::line(text, usize::MAX)
 }

@@ -21,6 +21,7 @@ pub mod sources;
 pub mod taint;
 pub mod text;
 mod units;
+pub mod validate;
 mod variables;
 pub mod yaml;
 

@@ -4,6 +4,8 @@ use super::problem::quoted;
 
 /// The name under which the agent reports what belongs to no gate.
 pub const AGENT: &str = "agent";
+/// The name of a gate that stands alone in its file.
+pub const UNNAMED: &str = "gate";
 
 pub fn check_gate_name(name: &str) -> Result<(), String> {
     if name == AGENT {

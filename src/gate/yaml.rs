@@ -18,6 +18,16 @@ pub struct Node {
     pub weight: usize,
     /// How many lists and maps it nests.
     pub depth: usize,
+    /// Of a scalar only.
+    pub source: Option<Source>,
+}
+
+/// Where a scalar is in the text, and which escapes it may have there.
+#[derive(Clone, Copy, Debug)]
+pub struct Source {
+    /// In bytes, after any byte order mark.
+    pub offset: usize,
+    pub quote: Option<char>,
 }
 
 /// Children are shared, so an alias costs no memory.
@@ -50,6 +60,11 @@ impl Node {
             .iter()
             .find(|entry| *entry.key == *key)
             .map(|entry| &entry.value)
+    }
+
+    /// The value at the end of a path of keys.
+    pub fn find(&self, path: &[&str]) -> Option<&Node> {
+        path.iter().try_fold(self, |node, key| node.get(key))
     }
 
     /// Empty unless this is a map.
@@ -96,6 +111,7 @@ pub fn document(text: &str, bounds: Bounds) -> Result<Node, Problem> {
             value: Value::Null,
             weight: 0,
             depth: 0,
+            source: None,
         }),
     }
 }
@@ -117,7 +133,7 @@ pub fn documents(text: &str, bounds: Bounds) -> Result<Vec<Node>, Problem> {
         let (event, span) = event.map_err(|error| {
             position(error.marker()).problem(format!("not valid YAML or JSON: {}", error.info()))
         })?;
-        tree.take(event, position(&span.start))?;
+        tree.take(event, &span.start)?;
     }
     Ok(tree.documents)
 }
@@ -158,7 +174,8 @@ struct Collection {
 }
 
 impl Builder {
-    fn take(&mut self, event: Event<'_>, at: Position) -> Result<(), Problem> {
+    fn take(&mut self, event: Event<'_>, start: &Marker) -> Result<(), Problem> {
+        let at = position(start);
         match event {
             Event::Scalar(_, _, _, Some(tag))
             | Event::SequenceStart(_, _, Some(tag))
@@ -176,12 +193,18 @@ impl Builder {
                     (Value::Text((*text).into()), text.len().max(1))
                 };
                 self.weigh(weight, at)?;
+                let quote = match style {
+                    ScalarStyle::SingleQuoted => Some('\''),
+                    ScalarStyle::DoubleQuoted => Some('"'),
+                    _ => None,
+                };
                 self.place(
                     Node {
                         at,
                         value,
                         weight,
                         depth: 0,
+                        source: start.byte_offset().map(|offset| Source { offset, quote }),
                     },
                     anchor,
                 )
@@ -241,6 +264,7 @@ impl Builder {
                 value: build(children)?,
                 weight,
                 depth,
+                source: None,
             },
             anchor,
         )

@@ -1,0 +1,188 @@
+//! Finds the gates in a file of any kind, and judges them with no node and no cluster.
+
+mod embedded;
+mod lint;
+mod manifest;
+mod values;
+
+use serde::Serialize;
+
+use super::file::{self, GatesFile};
+use super::limits::GATES_PER_NODE;
+use super::names::UNNAMED;
+use super::yaml::{self, Bounds, Node};
+use super::{Broken, Gate, Position, Problem, Variables, allow, check_gate_name, parse};
+use lint::Setting;
+
+/// Room for all that a chart renders, with the deep schemas of its CRDs.
+pub const BOUNDS: Bounds = Bounds {
+    bytes: 64 << 20,
+    depth: 200,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+/// What a file was read as.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    #[default]
+    Gate,
+    GatesFile,
+    ChartValues,
+    Manifests,
+}
+
+#[derive(Debug, Default)]
+pub struct Findings {
+    pub form: Form,
+    pub gates: usize,
+    pub problems: Vec<(Severity, Problem)>,
+}
+
+/// `file_name` settles whether a file that could be either is a gates file or the chart's values.
+pub fn validate(text: &str, file_name: &str, annotation_prefix: &str) -> Findings {
+    let text = text.trim_start_matches('\u{feff}');
+    let mut findings = Findings::default();
+    let documents = match yaml::documents(text, BOUNDS) {
+        Ok(documents) if !documents.is_empty() => documents,
+        read => {
+            findings.error(read.err().unwrap_or_else(|| {
+                Problem::general("the file is empty; write `gates: {}` if there are no gates")
+            }));
+            return findings;
+        }
+    };
+    let mut forms = documents.iter().map(|tree| form_of(tree, file_name));
+    // A gate among manifests is a slip that its own parser reports, as a second document.
+    findings.form = forms
+        .find(|form| *form != Form::Manifests)
+        .unwrap_or(Form::Manifests);
+    match findings.form {
+        Form::Gate => findings.lone_gate(UNNAMED, text, &Setting::default()),
+        Form::GatesFile => findings.gates_file(GatesFile::parse(text), &Setting::default()),
+        Form::ChartValues | Form::Manifests => {
+            for tree in &documents {
+                if form_of(tree, file_name) == Form::ChartValues {
+                    values::judge(tree, &mut findings);
+                } else {
+                    manifest::judge(tree, text, annotation_prefix, &mut findings);
+                }
+            }
+        }
+    }
+    if findings.gates == 0 && findings.problems.is_empty() {
+        findings.warn(Problem::general(match findings.form {
+            Form::Manifests => format!(
+                "there are no gates in it; a gate is an annotation `{annotation_prefix}/NAME` (see --annotation-prefix)"
+            ),
+            _ => "there are no gates in it".to_owned(),
+        }));
+    }
+    findings.problems.sort_by_key(|(_, problem)| problem.at);
+    // An alias repeats its anchor's problems.
+    findings.problems.dedup();
+    findings
+}
+
+fn form_of(tree: &Node, file_name: &str) -> Form {
+    if tree.get("checks").is_some() {
+        Form::Gate
+    } else if manifest::is_one(tree) {
+        Form::Manifests
+    } else if values::are_these(tree, file_name) {
+        Form::ChartValues
+    } else if file::is_gates_file(tree) {
+        Form::GatesFile
+    } else if manifest::has_annotations(tree) {
+        Form::Manifests
+    } else {
+        Form::Gate
+    }
+}
+
+impl Findings {
+    pub fn error(&mut self, problem: Problem) {
+        self.problems.push((Severity::Error, problem));
+    }
+
+    fn warn(&mut self, problem: Problem) {
+        self.problems.push((Severity::Warning, problem));
+    }
+
+    fn lone_gate(&mut self, name: &str, text: &str, setting: &Setting) {
+        match yaml::document(text, file::BOUNDS) {
+            Ok(tree) => {
+                let gate = parse::from_text(name, text, &Variables::placeholders());
+                self.gate(gate, &tree, setting);
+            }
+            Err(problem) => {
+                self.gates += 1;
+                self.error(problem);
+            }
+        }
+    }
+
+    fn gates_file(&mut self, file: Result<GatesFile, Problem>, setting: &Setting) {
+        let gates = match file {
+            Ok(file) => file.gates,
+            Err(problem) => return self.error(problem),
+        };
+        for declared in &gates {
+            self.name(&declared.name, declared.at);
+            let gate = declared.gate(&Variables::placeholders());
+            self.gate(gate, &declared.tree, setting);
+        }
+        let on_every_node = gates
+            .iter()
+            .filter(|gate| gate.selector().is_ok_and(|selector| selector.is_empty()));
+        self.count(on_every_node.map(|gate| gate.at));
+    }
+
+    fn gate(&mut self, gate: Result<Gate, Broken>, tree: &Node, setting: &Setting) {
+        self.gates += 1;
+        let gate = match gate {
+            Ok(gate) => gate,
+            Err(broken) => return self.error(broken.problem),
+        };
+        if let Err(problem) = allow::refuse_reserved(&gate) {
+            let own = allow::is_reserved(&gate.taint.key);
+            let at = lint::place(tree, if own { "taint" } else { "addTaints" });
+            return self.error(at.problem(problem.message));
+        }
+        for warning in lint::warnings(&gate, tree, setting) {
+            self.warn(warning);
+        }
+    }
+
+    fn name(&mut self, name: &str, at: Position) {
+        if let Err(message) = check_gate_name(name) {
+            self.error(at.problem(message));
+        }
+    }
+
+    /// `gates` are the places of gates that all reach one node.
+    fn count(&mut self, mut gates: impl Iterator<Item = Position>) {
+        if let Some(one_too_many) = gates.nth(GATES_PER_NODE) {
+            self.error(one_too_many.problem(format!(
+                "a node would have more than the limit of {GATES_PER_NODE} gates; merge or remove some"
+            )));
+        }
+    }
+
+    /// Takes in what `judge` finds in the text of `scalar`, at its places in the `outer` text.
+    fn within(&mut self, scalar: &Node, outer: &str, judge: impl FnOnce(&mut Self, &str)) {
+        let mut inner = Self::default();
+        judge(&mut inner, scalar.as_text().unwrap_or_default());
+        self.gates += inner.gates;
+        for (severity, Problem { at, message }) in inner.problems {
+            let at = at.and_then(|at| embedded::locate(at, scalar, outer));
+            self.problems
+                .push((severity, at.unwrap_or(scalar.at).problem(message)));
+        }
+    }
+}
