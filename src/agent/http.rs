@@ -13,11 +13,12 @@ use http::{HeaderValue, Method, Request, Response, StatusCode};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use jiff::Timestamp;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use super::Status;
+use super::{Status, metrics};
 use crate::cluster::Api;
 
 const CONNECTION_TIME: Duration = Duration::from_secs(10);
@@ -112,6 +113,11 @@ impl Endpoints {
                 StatusCode::OK,
                 "application/json",
                 format!("{}\n", serde_json::json!(status.report)),
+            ),
+            "/metrics" => reply(
+                StatusCode::OK,
+                metrics::CONTENT_TYPE,
+                metrics::render(&status.report, &self.api.requests(), Timestamp::now()),
             ),
             _ => reply(
                 StatusCode::NOT_FOUND,

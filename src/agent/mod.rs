@@ -4,6 +4,7 @@ mod actor;
 mod gates;
 mod gates_file;
 mod http;
+mod metrics;
 mod signals;
 
 use std::convert::Infallible;
