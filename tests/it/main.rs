@@ -11,6 +11,7 @@ mod dataset_fixture;
 mod dataset_manifests;
 mod demo;
 mod downloaders;
+mod examples;
 mod harness;
 mod tools;
 mod wait;

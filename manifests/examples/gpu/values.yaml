@@ -11,8 +11,7 @@ gates:
     checks:
       - pod: {namespace: gpu-operator, daemonSet: nvidia-device-plugin-daemonset}
       - resource: {name: nvidia.com/gpu, min: 8}
-      - dataset: {path: /mnt/models/llm, manifest: model.safetensors.index.json}
-      # The index lists the weights only.
-      - file: /mnt/models/llm/tokenizer.json
+      # The index lists the weights only, so the downloader writes a marker after the rest.
+      - dataset: {path: /mnt/models/llm, manifest: model.safetensors.index.json, marker: _SUCCESS}
     timeout: 45m
     protectFromScaleDown: true
