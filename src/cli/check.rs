@@ -9,9 +9,10 @@ use console::style;
 use super::input::{Input, Outage, Session};
 use super::output::{self, Format};
 use super::{Answer, CannotTell};
+use crate::gate::names::UNNAMED;
 use crate::gate::{Check, Gate};
 use crate::model::{
-    CheckReport, Facts, Feed, GateReport, Interest, Outcome, Report, Run, RunId, Standing, human,
+    CheckReport, Facts, Feed, GateReport, Interest, Outcome, Report, Run, RunId, Standing,
 };
 
 /// Attempt a gate's checks once, here, and print each verdict
@@ -120,7 +121,10 @@ async fn first_verdicts(session: &mut Session) -> Vec<GateReport> {
             .map(|(_, check)| check.clone())
             .collect();
         let passing = checks.iter().filter(|check| check.passing).count();
-        let message = format!("{passing} of {} checks pass", checks.len());
+        let message = match checks.len() {
+            1 => format!("{passing} of 1 check passes"),
+            all => format!("{passing} of {all} checks pass"),
+        };
         GateReport {
             node: session.node_name.clone(),
             name: gate.name.clone(),
@@ -137,14 +141,19 @@ fn is_final(standing: &Standing) -> bool {
 }
 
 fn print(report: &Report) {
+    // The indent, the verdict and the gap after it.
+    const NAME_COLUMN: usize = 12;
+    let screen = output::terminal_width();
     for gate in &report.gates {
-        output::line(&format!("{}: {}", style(&gate.name).bold(), gate.message));
+        output::line(&match gate.name.as_str() {
+            UNNAMED => gate.message.clone(),
+            name => format!("{}: {}", style(name).bold(), gate.message),
+        });
         for check in &gate.checks {
             let label = output::verdict(check.verdict);
-            output::line(&format!(
-                "  {label}  {}",
-                human::line(&format!("{}: {}", check.name, check.message), usize::MAX)
-            ));
+            let text = output::harmless(&format!("{}: {}", check.name, check.message));
+            let text = output::hang(&text, NAME_COLUMN, screen);
+            output::line(&format!("  {label}  {text}"));
         }
     }
 }

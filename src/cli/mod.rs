@@ -2,16 +2,21 @@
 
 mod agent;
 mod check;
+mod cleanup;
+mod completions;
 mod input;
+mod nodes;
 mod output;
 mod progress;
+mod schema;
+mod status;
 mod validate;
 mod wait;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::cluster::Access;
 use crate::gate::names;
@@ -20,7 +25,13 @@ use crate::gate::sources::DEFAULT_ANNOTATION_PREFIX;
 /// Keeps a new Kubernetes node tainted until its readiness checks pass.
 #[derive(Parser)]
 #[command(version, max_term_width = 100)]
-#[command(after_help = "Exit codes: 0 yes, 1 no, 2 could not tell.")]
+#[command(after_help = "\
+Exit codes: 0 yes, 1 no, 2 could not tell.
+
+Examples:
+  nodegate status                 # why does a node take no pods?
+  nodegate validate gates.yaml    # is this gate well written?
+  nodegate check gates.yaml       # would it pass on this machine?")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -32,6 +43,10 @@ enum Command {
     Check(check::Arguments),
     Wait(wait::Arguments),
     Validate(validate::Arguments),
+    Status(status::Arguments),
+    Cleanup(cleanup::Arguments),
+    Schema(schema::Arguments),
+    Completions(completions::Arguments),
 }
 
 /// What a command found out: yes or no. It is the exit code, 0 or 1.
@@ -86,7 +101,11 @@ fn prefix(text: &str) -> Result<String, String> {
 }
 
 pub fn main() -> ExitCode {
-    match run(Cli::parse().command) {
+    let answer = run(parse().command).and_then(|answer| match output::loss() {
+        Some(cause) => Err(CannotTell(format!("cannot write the output: {cause}"))),
+        None => Ok(answer),
+    });
+    match answer {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::from(1),
         Err(CannotTell(why)) => {
@@ -94,6 +113,16 @@ pub fn main() -> ExitCode {
             ExitCode::from(2)
         }
     }
+}
+
+/// Installed as a kubectl plugin, its usage reads as people type it.
+fn parse() -> Cli {
+    let program = std::env::args_os().next().map(PathBuf::from);
+    let mut command = Cli::command();
+    if program.is_some_and(|program| program.ends_with("kubectl-nodegate")) {
+        command = command.bin_name("kubectl nodegate");
+    }
+    Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
 }
 
 fn run(command: Command) -> Answer {
@@ -109,6 +138,10 @@ fn run(command: Command) -> Answer {
             Command::Check(arguments) => check::run(arguments).await,
             Command::Wait(arguments) => wait::run(arguments).await,
             Command::Validate(arguments) => validate::run(&arguments),
+            Command::Status(arguments) => status::run(arguments).await,
+            Command::Cleanup(arguments) => cleanup::run(arguments).await,
+            Command::Schema(_) => schema::run(),
+            Command::Completions(arguments) => completions::run(&arguments),
         }
     });
     // Does not wait for a thread that hangs in a dead mount.

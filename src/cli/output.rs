@@ -1,12 +1,17 @@
 //! Printing that survives a closed pipe, as in `nodegate status | head`.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
+use std::sync::OnceLock;
 
 use clap::ValueEnum;
-use console::StyledObject;
+use console::{StyledObject, Term, measure_text_width, style};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 
-use crate::model::Outcome;
+use crate::model::{Outcome, human};
+
+/// The first write to standard output that failed.
+static FAILURE: OnceLock<std::io::Error> = OnceLock::new();
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -17,16 +22,32 @@ pub enum Format {
 
 /// Prints one line. Returns false once nobody reads them.
 pub fn line(text: &str) -> bool {
-    writeln!(std::io::stdout(), "{text}").is_ok()
+    writeln!(std::io::stdout(), "{text}")
+        .map_err(|error| FAILURE.set(error))
+        .is_ok()
 }
 
 pub fn json(value: &impl Serialize) -> bool {
     serde_json::to_string_pretty(value).is_ok_and(|text| line(&text))
 }
 
+/// Why output was lost, as on a full disk. A reader that has had enough loses nothing.
+pub fn loss() -> Option<String> {
+    let error = FAILURE.get()?;
+    (error.kind() != ErrorKind::BrokenPipe).then(|| human::cause(error))
+}
+
+/// Whether printing has become pointless. It can tell without a write.
+pub fn is_unread() -> bool {
+    let stdout = std::io::stdout();
+    let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+    let closed = poll(&mut watched, Some(&Timespec::default())).is_ok_and(|events| events > 0);
+    closed || FAILURE.get().is_some()
+}
+
 /// A verdict's name, in colour and in a column.
 pub fn verdict(outcome: Outcome) -> StyledObject<String> {
-    let label = console::style(format!("{:<8}", format!("{outcome:?}")));
+    let label = style(format!("{:<8}", format!("{outcome:?}")));
     match outcome {
         Outcome::Pass => label.green(),
         Outcome::Pending => label.yellow(),
@@ -35,7 +56,19 @@ pub fn verdict(outcome: Outcome) -> StyledObject<String> {
 }
 
 pub fn error(text: &str) {
-    let label = console::style("error:").for_stderr().red().bold();
+    remark(style("error:").red(), text);
+}
+
+pub fn warning(text: &str) {
+    remark(style("warning:").yellow(), text);
+}
+
+pub fn note(text: &str) {
+    remark(style("note:"), text);
+}
+
+fn remark(label: StyledObject<&str>, text: &str) {
+    let label = label.for_stderr().bold();
     let _ = writeln!(std::io::stderr(), "{label} {}", harmless(text));
 }
 
@@ -46,5 +79,68 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// Someone else's text, with nothing that a terminal would act on.
 pub fn harmless(text: &str) -> String {
-    crate::model::human::line(text, usize::MAX)
+    human::line(text, usize::MAX)
+}
+
+/// `None` where standard output is not a terminal.
+pub fn terminal_width() -> Option<usize> {
+    let (_, columns) = Term::stdout().size_checked()?;
+    Some(columns.into())
+}
+
+/// `text` as it is to be printed from column `indent` on, broken between words to fit the screen.
+pub fn hang(text: &str, indent: usize, screen: Option<usize>) -> String {
+    let Some(room) = screen.map(|screen| screen.saturating_sub(indent).max(1)) else {
+        return text.to_owned();
+    };
+    let (mut wrapped, mut used) = (String::new(), 0);
+    for piece in text.split_whitespace().flat_map(|word| pieces(word, room)) {
+        let width = measure_text_width(piece);
+        if used > 0 && used + 1 + width > room {
+            wrapped.push('\n');
+            wrapped.push_str(&" ".repeat(indent));
+            used = 0;
+        } else if used > 0 {
+            wrapped.push(' ');
+            used += 1;
+        }
+        wrapped.push_str(piece);
+        used += width;
+    }
+    wrapped
+}
+
+/// A word that no line can hold, such as a long path, in parts that each fill one.
+fn pieces(word: &str, room: usize) -> Vec<&str> {
+    if measure_text_width(word) <= room {
+        return vec![word];
+    }
+    let (mut pieces, mut start, mut used) = (Vec::new(), 0, 0);
+    for (index, character) in word.char_indices() {
+        let width = measure_text_width(character.encode_utf8(&mut [0; 4]));
+        if used > 0 && used + width > room {
+            pieces.push(&word[start..index]);
+            (start, used) = (index, 0);
+        }
+        used += width;
+    }
+    pieces.push(&word[start..]);
+    pieces
+}
+
+#[cfg(test)]
+mod tests {
+    use super::hang;
+
+    #[test]
+    fn text_breaks_between_words_and_keeps_its_indent() {
+        assert_eq!(hang("one two three", 2, Some(9)), "one two\n  three");
+        assert_eq!(hang("one  two three", 2, None), "one  two three");
+    }
+
+    #[test]
+    fn a_word_wider_than_the_screen_is_split_and_nothing_is_lost() {
+        assert_eq!(hang("a /mnt/data b", 0, Some(4)), "a\n/mnt\n/dat\na b");
+        assert_eq!(hang("数据集", 0, Some(4)), "数据\n集");
+    }
 }

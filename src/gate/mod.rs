@@ -16,6 +16,7 @@ pub mod limits;
 pub mod names;
 pub mod parse;
 mod problem;
+pub mod schema;
 pub mod selector;
 pub mod sources;
 pub mod taint;

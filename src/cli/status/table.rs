@@ -1,0 +1,190 @@
+//! The rows as kubectl would lay them out, and the line that sums them up.
+
+use std::collections::{BTreeMap, HashSet};
+
+use console::{Alignment, Style, measure_text_width, pad_str};
+use jiff::Timestamp;
+
+use super::View;
+use super::rows::{Row, Urgency};
+use crate::cli::output::{self, counted};
+
+const HEADINGS: [&str; 4] = ["NODE", "GATE", "REASON", "AGE"];
+const GAP: usize = 3;
+/// With less room than this beside its row, a message goes below it.
+const NARROWEST_MESSAGE: usize = 30;
+/// A cell that is wider than any real name does not push every other row aside.
+const WIDEST_COLUMN: usize = 63;
+
+/// Its columns only ever grow, so that the rows of a watch line up with those before.
+#[derive(Default)]
+pub struct Table {
+    widths: [usize; 4],
+    has_headings: bool,
+}
+
+impl Table {
+    /// Whole lines. On a terminal, messages are wrapped; elsewhere, a row is one line.
+    pub fn render(&mut self, rows: &[Row]) -> String {
+        let now = Timestamp::now();
+        let cells = |row: &Row| {
+            let or_none = |text: &str| if text.is_empty() { "<none>" } else { text }.to_owned();
+            let age = row.since.map_or_else(
+                || "<unknown>".to_owned(),
+                |since| age(now.duration_since(since).as_secs()),
+            );
+            [
+                row.node.clone(),
+                or_none(&row.name),
+                or_none(&row.reason),
+                age,
+            ]
+        };
+        let cells: Vec<[String; 4]> = rows.iter().map(cells).collect();
+        let headings = HEADINGS.map(str::to_owned);
+        for line in cells.iter().chain([&headings]) {
+            for (width, cell) in self.widths.iter_mut().zip(line) {
+                *width = measure_text_width(cell).min(WIDEST_COLUMN).max(*width);
+            }
+        }
+        let screen = output::terminal_width();
+        let mut text = String::new();
+        if !rows.is_empty() && !std::mem::replace(&mut self.has_headings, true) {
+            let heading = if self.is_cramped(screen) {
+                ""
+            } else {
+                "MESSAGE"
+            };
+            text += &self.line(&headings, &Style::new(), heading, screen);
+        }
+        for (row, cells) in rows.iter().zip(&cells) {
+            // Below its row, the one thing that `Released` ever says would double the table for nothing.
+            let needless = self.is_cramped(screen) && row.urgency() == Urgency::Released;
+            let message = if needless { "" } else { &row.message };
+            text += &self.line(cells, &colour(row.urgency()), message, screen);
+        }
+        text
+    }
+
+    fn message_column(&self) -> usize {
+        self.widths.iter().map(|width| width + GAP).sum()
+    }
+
+    fn is_cramped(&self, screen: Option<usize>) -> bool {
+        screen.is_some_and(|screen| screen < self.message_column() + NARROWEST_MESSAGE)
+    }
+
+    fn line(
+        &self,
+        cells: &[String; 4],
+        reason: &Style,
+        message: &str,
+        screen: Option<usize>,
+    ) -> String {
+        let mut cells = cells.clone();
+        cells[2] = reason.apply_to(&cells[2]).to_string();
+        let pad = |(cell, width): (&String, usize)| {
+            pad_str(cell, width, Alignment::Left, None).into_owned() + &" ".repeat(GAP)
+        };
+        let lead: String = cells.iter().zip(self.widths).map(pad).collect();
+        let line = if self.is_cramped(screen) {
+            let below = output::hang(message, 2, screen);
+            format!("{}\n  {below}", lead.trim_end())
+        } else {
+            lead + &output::hang(message, self.message_column(), screen)
+        };
+        format!("{}\n", line.trim_end())
+    }
+}
+
+/// `38 of 40 gated nodes released. Gates: 1 Invalid, 2 Waiting, 77 Released.`
+pub fn summary(view: &View) -> String {
+    if view.gates.is_empty() {
+        return match view.nodes {
+            0 => "No nodes found.".to_owned(),
+            count => format!(
+                "No gate and no startup taint on {}.",
+                counted(count, "node")
+            ),
+        };
+    }
+    let mut reasons: BTreeMap<(Urgency, &str), usize> = BTreeMap::new();
+    let (mut gated, mut unreleased, mut deleted) = (HashSet::new(), HashSet::new(), 0);
+    for row in &view.gates {
+        if row.urgency() == Urgency::Deleted {
+            deleted += 1;
+            continue;
+        }
+        *reasons.entry((row.urgency(), &row.reason)).or_default() += 1;
+        gated.insert(&row.node);
+        unreleased.extend((row.urgency() != Urgency::Released).then_some(&row.node));
+    }
+    let reasons: Vec<String> = reasons
+        .into_iter()
+        .map(|((urgency, reason), count)| format!("{count} {}", colour(urgency).apply_to(reason)))
+        .collect();
+    let mut sentences = Vec::new();
+    if !gated.is_empty() {
+        sentences.push(format!(
+            "{} of {} released. Gates: {}.",
+            gated.len() - unreleased.len(),
+            counted(gated.len(), "gated node"),
+            reasons.join(", ")
+        ));
+    }
+    if deleted > 0 {
+        let nodes = counted(deleted, "node");
+        sentences.push(format!("{nodes} lately deleted on a timeout."));
+    }
+    let text = output::hang(&sentences.join(" "), 0, output::terminal_width());
+    format!("\n{text}")
+}
+
+fn colour(urgency: Urgency) -> Style {
+    match urgency {
+        Urgency::Stuck | Urgency::Deleted => Style::new().red(),
+        Urgency::Held | Urgency::Open => Style::new().yellow(),
+        Urgency::Released => Style::new().green(),
+    }
+}
+
+/// As kubectl's AGE: a second unit only while the first is small.
+fn age(seconds: i64) -> String {
+    // The node's clock may be ahead of ours.
+    let seconds = seconds.max(0);
+    let (minutes, hours, days) = (seconds / 60, seconds / 3600, seconds / 86_400);
+    let both = |large: i64, unit: char, small: i64, small_unit: char| match small {
+        0 => format!("{large}{unit}"),
+        _ => format!("{large}{unit}{small}{small_unit}"),
+    };
+    match (minutes, hours) {
+        (..2, _) => format!("{seconds}s"),
+        (..10, _) => both(minutes, 'm', seconds % 60, 's'),
+        (_, ..3) => format!("{minutes}m"),
+        (_, ..8) => both(hours, 'h', minutes % 60, 'm'),
+        (_, ..48) => format!("{hours}h"),
+        (_, ..192) => both(days, 'd', hours % 24, 'h'),
+        _ => format!("{days}d"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn ages_read_as_in_kubectl() {
+        let hour = 3600;
+        for (seconds, shown) in [
+            (-5, "0s"),
+            (119, "119s"),
+            (120, "2m"),
+            (599, "9m59s"),
+            (3 * hour - 1, "179m"),
+            (3 * hour + 60, "3h1m"),
+            (47 * hour + 60, "47h"),
+            (49 * hour, "2d1h"),
+            (400 * 24 * hour, "400d"),
+        ] {
+            assert_eq!(super::age(seconds), shown);
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! `status --watch`: the table once, and then the rows that change.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::rows::{NO_AGENT, Row, Urgency};
+use super::table::{self, Table};
+use super::{Arguments, Fleet, View, deleted};
+use crate::cli::Answer;
+use crate::cli::nodes::cannot_list;
+use crate::cli::output::{self, Format};
+use crate::cluster::{Api, Update, follow};
+use crate::model::Node;
+
+/// Changes are gathered for this long, so that a scale-up does not print the summary for every node.
+const GATHER: Duration = Duration::from_millis(500);
+/// A connection that was dropped in silence is noticed after about this long.
+const WATCH_LIFETIME: Duration = Duration::from_secs(60);
+/// The reason shown once for a row that is no more.
+const GONE: &str = "Gone";
+
+/// Ends once nobody reads its output, or if the Nodes cannot be read from the start.
+pub async fn run(api: &Api, arguments: &Arguments) -> Answer {
+    let updates = RefCell::new(Vec::new());
+    let selection = arguments.nodes.selection();
+    let following = follow::<Node>(
+        api,
+        &selection,
+        || WATCH_LIFETIME,
+        |update| updates.borrow_mut().push(update),
+    );
+    tokio::select! {
+        never = following => match never {},
+        answer = show(api, arguments, &updates) => answer,
+    }
+}
+
+async fn show(api: &Api, arguments: &Arguments, updates: &RefCell<Vec<Update<Node>>>) -> Answer {
+    let (mut fleet, mut screen) = (Fleet::default(), Screen::default());
+    let (mut listed, mut broken) = (false, false);
+    let wanted = |node: &Node| arguments.nodes.may_be_named(&node.metadata.name);
+    while !output::is_unread() {
+        tokio::time::sleep(GATHER).await;
+        let batch = updates.take();
+        if batch.is_empty() {
+            continue;
+        }
+        let mut may_have_lost_nodes = false;
+        for update in batch {
+            match update {
+                Update::Listed(nodes) => {
+                    fleet.nodes.clear();
+                    for node in nodes.iter().filter(|node| wanted(node)) {
+                        fleet.put(node, arguments);
+                    }
+                    if std::mem::take(&mut broken) {
+                        output::note("in touch with the API server again");
+                    }
+                    (listed, may_have_lost_nodes) = (true, true);
+                }
+                Update::Changed(node) if wanted(&node) => fleet.put(&node, arguments),
+                Update::Changed(_) => {}
+                Update::Deleted(node) => {
+                    may_have_lost_nodes |= fleet.nodes.remove(&node.metadata.name).is_some();
+                }
+                Update::Broken(error) if !listed || (screen.is_blank() && error.is_refusal()) => {
+                    return Err(cannot_list(error));
+                }
+                // The list has only expired, and is read again.
+                Update::Broken(error) if error.code() == Some(410) => {}
+                Update::Broken(error) => {
+                    if !std::mem::replace(&mut broken, true) {
+                        output::warning(&format!("the rows may be out of date: {error}"));
+                    }
+                }
+            }
+        }
+        if may_have_lost_nodes {
+            fleet.deleted = deleted::lately(api, &arguments.nodes).await;
+        }
+        if screen.is_blank()
+            && let Err(missing) = arguments.nodes.all_found(|name| fleet.knows(name))
+        {
+            output::warning(&missing.0);
+        }
+        screen.show(fleet.view(arguments), arguments.output);
+    }
+    Ok(screen.shown.is_some_and(|view| view.ready))
+}
+
+#[derive(Default)]
+struct Screen {
+    table: Table,
+    shown: Option<View>,
+    summary: String,
+}
+
+impl Screen {
+    fn is_blank(&self) -> bool {
+        self.shown.is_none()
+    }
+
+    fn show(&mut self, view: View, format: Format) {
+        let same = |shown: &View| shown.ready == view.ready && shown.gates == view.gates;
+        if self.shown.as_ref().is_some_and(same) {
+            return;
+        }
+        let text = match format {
+            Format::Json => serde_json::to_string(&view).unwrap_or_default(),
+            Format::Text => {
+                let before = self.shown.as_ref().map_or(&[][..], |shown| &shown.gates);
+                let mut text = self.table.render(&changes(before, &view.gates));
+                let summary = table::summary(&view);
+                if summary != self.summary {
+                    text += summary.trim_start();
+                    self.summary = summary;
+                }
+                text
+            }
+        };
+        if !text.is_empty() {
+            output::line(text.trim_end());
+        }
+        self.shown = Some(view);
+    }
+}
+
+fn changes(before: &[Row], after: &[Row]) -> Vec<Row> {
+    let unchanged: HashSet<&Row> = before.iter().collect();
+    let present: HashSet<_> = after.iter().map(|row| (&row.node, &row.name)).collect();
+    // The other two were never an agent's word, so their end is no news of a gate.
+    let gone = before
+        .iter()
+        .filter(|row| !present.contains(&(&row.node, &row.name)))
+        .filter(|row| row.reason != NO_AGENT && row.urgency() != Urgency::Deleted)
+        .map(|row| {
+            let message = "the condition or its Node is gone";
+            Row::new(&row.node, &row.name, GONE, Some(Timestamp::now()), message)
+        });
+    let changed = after.iter().filter(|row| !unchanged.contains(row));
+    changed.cloned().chain(gone).collect()
+}
