@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use clap::Args;
 use console::style;
+use futures_util::StreamExt;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook_tokio::Signals;
 
 use super::input::{Input, Outage, Session};
 use super::output::{self, Format};
@@ -36,7 +39,12 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> Answer {
     let mut session = arguments.input.open(Outage::GiveUp).await?;
     await_watches(&mut session).await?;
-    let gates = first_verdicts(&mut session).await;
+    // An `exec` check's program has a process group of its own, which Ctrl-C does not reach.
+    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    let gates = tokio::select! {
+        gates = first_verdicts(&mut session) => gates,
+        _ = signals.next() => return Err(CannotTell("stopped by a signal".into())),
+    };
     let report = Report {
         ready: gates
             .iter()
