@@ -133,7 +133,9 @@ fn start_logging(format: LogFormat) {
         .as_ref()
         .and_then(|asked| asked.as_ref().ok())
         .cloned()
-        .unwrap_or(usual);
+        .unwrap_or(usual)
+        // It logs whole frames, and so whatever text the server of a `grpc` check sends.
+        .with_target("h2", LevelFilter::OFF);
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)
         .with_target(false)
