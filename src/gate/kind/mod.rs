@@ -6,6 +6,8 @@ pub mod host;
 pub mod network;
 
 #[cfg(test)]
+mod examples;
+#[cfg(test)]
 mod tests;
 
 use super::fields::{Field, Fields};
