@@ -6,6 +6,7 @@ mod support;
 
 mod admission;
 mod chart;
+mod checks;
 mod dataset;
 mod dataset_fixture;
 mod dataset_manifests;
