@@ -8,7 +8,7 @@ STATIC := $(abspath $(or $(CARGO_TARGET_DIR),target))/static/nodegate
 TEST_TOOLS := etcd kube-apiserver kube-scheduler kubectl helm promtool curl rsync rclone aria2c openssl
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build static tools test lint fmt manifests image e2e bench bench-datasets bench-agent
+.PHONY: help demo build static tools test lint fmt manifests image e2e fuzz bench bench-datasets bench-agent
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -45,6 +45,9 @@ image: ## Build the image IMAGE with docker, podman or buildah (ENGINE, IMAGE_FL
 
 e2e: ## Run the main job on the disposable cluster CONTEXT, which has IMAGE
 	@scripts/e2e "$(if $(filter command line,$(origin CONTEXT)),$(CONTEXT))" "$(IMAGE)"
+
+fuzz: ## Fuzz each parser of untrusted text for five minutes, or the parser ONLY
+	scripts/fuzz 300 $(ONLY)
 
 bench: ## Run every benchmark, one after the other
 	$(MAKE) bench-datasets

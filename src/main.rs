@@ -6,11 +6,15 @@
 //! cluster -> Facts -> gate -> Gates -> check -> Verdicts -> plan -> Plan -> cluster
 //! ```
 
+#![cfg_attr(fuzzing, no_main)]
+
 mod agent;
 mod check;
 mod cli;
 mod cluster;
 mod dataset;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 mod gate;
 mod model;
 mod plan;

@@ -17,7 +17,7 @@ mod ignore;
 mod inspector;
 mod judge;
 mod ledger;
-mod manifest;
+pub mod manifest;
 mod pool;
 mod progress;
 pub mod resolve;

@@ -1,0 +1,132 @@
+//! What must hold for any input to the parsers of untrusted text.
+//!
+//! `scripts/fuzz` searches for an input that breaks it. The tests replay the inputs under `fuzz/`,
+//! so whatever a search finds belongs there.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::json;
+
+use crate::dataset::manifest::{Context, Manifest};
+use crate::gate::file::GatesFile;
+use crate::gate::limits::FILE_BYTES;
+use crate::gate::sources::{self, Sources};
+use crate::gate::{Allow, Variables, parse, text, validate};
+use crate::model::state::{self, State};
+use crate::model::{Action, Facts, Node};
+use crate::plan::{Inputs, Now, plan};
+
+/// Its name, and what it does with an input.
+type Target = (&'static str, fn(&[u8]));
+
+const TARGETS: [Target; 3] = [("gate", gate), ("state", state), ("manifest", manifest)];
+const PREFIX: &str = "gates";
+
+#[cfg(fuzzing)]
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    static CHOSEN: std::sync::LazyLock<String> =
+        std::sync::LazyLock::new(|| std::env::var("FUZZ_TARGET").unwrap());
+    TARGETS.iter().find(|(name, _)| *name == *CHOSEN).unwrap().1(input);
+});
+
+fn gate(input: &[u8]) {
+    let Ok(text) = text::decode_within(input, FILE_BYTES) else {
+        return;
+    };
+    if let Ok(gate) = parse::from_text("a", &text, &Variables::placeholders()) {
+        assert!(gate.kinds().count() >= gate.checks.len().max(1));
+    }
+    validate::validate(&text, "input.yaml", PREFIX);
+    holds_with_no_verdicts(&GatesFile::parse(&text).unwrap_or_default(), &text, "");
+}
+
+fn state(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    if let Some(state) = State::parse(&text)
+        && let Some(stored) = state.to_annotation()
+    {
+        assert_eq!(State::parse(&stored), Some(state));
+    }
+    let gate = "{checks: [file: /a], mode: boot, timeout: 1h, onTimeout: release}";
+    holds_with_no_verdicts(&GatesFile::default(), gate, &text);
+}
+
+fn manifest(input: &[u8]) {
+    for file_name in ["SUMS", "B3SUMS", "manifest-md5.txt", "model.index.json"] {
+        let context = Context {
+            file_name: file_name.into(),
+            dataset_paths: vec!["/data".into()],
+            own_paths: vec![file_name.into()],
+            algorithm: None,
+            verify: Default::default(),
+            max_entries: 100,
+            memory_limit: None,
+        };
+        let Ok(manifest) = Manifest::read(input, &context) else {
+            continue;
+        };
+        assert!((1..=100).contains(&manifest.len()));
+        for entry in (0..manifest.len()).map(|index| manifest.entry(index)) {
+            let mut parts = entry.path.split(|byte| *byte == b'/');
+            assert!(!parts.any(|part| matches!(part, b"" | b"." | b"..") || part.contains(&0)));
+            assert!(manifest.find(entry.path).is_some());
+        }
+    }
+}
+
+/// Whatever is declared or stored, no taint comes off before a check has been attempted.
+fn holds_with_no_verdicts(file: &GatesFile, gate: &str, state: &str) {
+    let taint = |key: &str| json!({"key": key, "effect": "NoSchedule"});
+    let node = json!({
+        "metadata": {"name": "n", "annotations": {format!("{PREFIX}/a"): gate, format!("{PREFIX}/b"): gate, state::ANNOTATION: state}},
+        "spec": {"taints": [taint("startup-taint.cluster-autoscaler.kubernetes.io/a"), taint("theirs")]},
+        "status": {"nodeInfo": {"bootID": "now"}},
+    });
+    let node: Arc<Node> = Arc::new(serde_json::from_value(node).unwrap());
+    let sources = Sources {
+        file,
+        file_problem: None,
+        annotation_prefix: PREFIX,
+        annotations: &node.metadata.annotations,
+        labels: &node.metadata.labels,
+    };
+    let (allow, began) = (Allow::default(), Instant::now());
+    let inputs = Inputs {
+        gates: &sources::resolve(&sources, &Variables::placeholders(), &allow),
+        facts: &Facts {
+            node: Some(node.clone()),
+            in_touch: Ok(began),
+            ..Facts::unknown(began)
+        },
+        verdicts: &Default::default(),
+        allow: &allow,
+    };
+    let mut history = Default::default();
+    for seconds in [0, 100_000] {
+        let now = Now {
+            instant: began + std::time::Duration::from_secs(seconds),
+            wall: jiff::Timestamp::from_second(1_800_000_000 + seconds as i64).unwrap(),
+        };
+        if let Some(Action::PatchNode(patch)) = plan(inputs, &mut history, now).action {
+            assert!(
+                patch
+                    .taints
+                    .is_none_or(|taints| taints.starts_with(&node.spec.taints))
+            );
+        }
+    }
+}
+
+#[test]
+fn every_kept_input_is_handled() {
+    for (name, target) in TARGETS {
+        let inputs = std::fs::read_dir(format!("{}/fuzz/{name}", env!("CARGO_MANIFEST_DIR")));
+        let paths: Vec<_> = inputs.unwrap().map(|entry| entry.unwrap().path()).collect();
+        assert!(!paths.is_empty());
+        for path in paths {
+            println!("{}", path.display());
+            target(&std::fs::read(path).unwrap());
+        }
+    }
+}
