@@ -72,6 +72,18 @@ impl Progress {
             ..Self::default()
         }
     }
+
+    /// With no total to go by, the files to come are taken to be as large as those that are done.
+    fn likely_bytes(&self) -> Option<u64> {
+        let by_files = || {
+            self.bytes_done
+                .checked_div(self.files_done)?
+                .checked_mul(self.files_total?)
+        };
+        self.bytes_total
+            .filter(|total| *total > self.bytes_done)
+            .or_else(by_files)
+    }
 }
 
 /// `412 of 1,024 files verified, 183 of 450 GiB, 210 MiB/s, about 21m left`
@@ -157,10 +169,8 @@ impl Meter {
             }
         };
         let byte_rate = rate(bytes(&before), bytes(progress));
-        let file_rate = rate(before.files_done, progress.files_done);
         progress.bytes_per_second = byte_rate.map(|rate| rate as u64);
-        progress.time_left = seconds_left(bytes(progress), progress.bytes_total, byte_rate)
-            .or_else(|| seconds_left(progress.files_done, progress.files_total, file_rate))
+        progress.time_left = seconds_left(bytes(progress), progress.likely_bytes(), byte_rate)
             .and_then(|seconds| Duration::try_from_secs_f64(seconds.ceil()).ok());
     }
 }
@@ -180,6 +190,30 @@ mod tests {
         };
         meter.measure(&mut progress, true, start + Duration::from_secs(5));
         assert_eq!(progress.time_left, None);
+    }
+
+    #[test]
+    fn with_no_total_the_time_left_goes_by_the_size_of_the_files_so_far() {
+        let time_left = |files_done, files_total, bytes_done| {
+            let (mut meter, start) = (Meter::default(), Instant::now());
+            let mut progress = Progress {
+                files_total: Some(files_total),
+                bytes_landed: 4000,
+                ..Progress::default()
+            };
+            meter.measure(&mut progress, false, start);
+            progress = Progress {
+                files_done,
+                bytes_done,
+                bytes_landed: 4100,
+                ..progress
+            };
+            meter.measure(&mut progress, false, start + Duration::from_secs(10));
+            progress.time_left.map(|left| left.as_secs())
+        };
+        assert_eq!(time_left(4, 12, 4000), Some(790));
+        // A model's small files come first, and say nothing of its weights.
+        assert_eq!(time_left(3, 4, 30), None);
     }
 
     #[test]
