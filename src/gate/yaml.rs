@@ -5,9 +5,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use granit_parser::{Event, Marker, Parser, ScalarStyle};
+use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle};
 
-use super::limits::spell_bytes;
+use super::limits::{DEPTH, spell_bytes};
 use super::{Position, Problem};
 
 #[derive(Clone, Debug)]
@@ -131,7 +131,12 @@ pub fn documents(text: &str, bounds: Bounds) -> Result<Vec<Node>, Problem> {
     let options = granit_parser::options! { emit_comments: false };
     for event in Parser::new_from_str_with_options(text.trim_start_matches('\u{feff}'), options) {
         let (event, span) = event.map_err(|error| {
-            position(error.marker()).problem(format!("not valid YAML or JSON: {}", error.info()))
+            let at = position(error.marker());
+            match error.kind() {
+                // The parser looks ahead, and so can meet its own limit before ours.
+                ErrorKind::RecursionLimitExceeded => too_deep(at, bounds.depth),
+                _ => at.problem(format!("not valid YAML or JSON: {}", error.info())),
+            }
         })?;
         tree.take(event, &span.start)?;
     }
@@ -146,8 +151,13 @@ pub fn too_large(limit: usize) -> Problem {
 }
 
 pub fn too_deep(at: Position, limit: usize) -> Problem {
+    let levels = if limit > DEPTH {
+        format!("{DEPTH} levels in a gate and {limit} in all")
+    } else {
+        format!("{limit} levels")
+    };
     at.problem(format!(
-        "nested deeper than the limit of {limit} levels; flatten it"
+        "nested deeper than the limit of {levels}; flatten it"
     ))
 }
 
