@@ -27,6 +27,8 @@ const CONFLICTS: Backoff = Backoff {
     first: Duration::from_millis(10),
     longest: Duration::from_secs(1),
 };
+/// A conflict that took longer than this to come to light calls for another last look.
+const LOOK_LASTS: Duration = Duration::from_secs(1);
 /// A taint may come back this often before its release is slowed.
 const FREE_RETURNS: u32 = 2;
 const RETURNS: Backoff = Backoff {
@@ -40,6 +42,8 @@ const FORGIVEN_AFTER: Duration = Duration::from_secs(900);
 pub struct History {
     node_uid: String,
     failures: BTreeMap<Change, Failure>,
+    /// When the last plan was made.
+    planned: Option<Instant>,
     conflicts: u32,
     quiet_until: Option<Instant>,
     /// Bounds a fight with anything that undoes our writes.
@@ -136,7 +140,9 @@ impl History {
         if self.conflicts > FREE_CONFLICTS {
             self.quiet_until =
                 Some(now + CONFLICTS.after(self.conflicts - FREE_CONFLICTS, None, jitter));
-            // By now the last look is getting old.
+        }
+        // By now the last look is getting old.
+        if self.conflicts > FREE_CONFLICTS || self.planned.is_some_and(|at| now > at + LOOK_LASTS) {
             self.unobstructed.clear();
         }
     }
@@ -176,6 +182,7 @@ impl History {
                 ..Self::default()
             };
         }
+        self.planned = Some(now);
         self.failures
             .retain(|_, failure| now < failure.retry_at + FORGIVEN_AFTER);
         self.removals
