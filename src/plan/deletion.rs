@@ -120,7 +120,11 @@ fn next_step(
         Feed::Synced(pods) => Some(workloads(pods.iter().map(|pod| &**pod))),
         Feed::OutOfSync(_) | Feed::Forbidden => None,
     };
-    let watch_differs = watched.is_some_and(|watched| watched.is_empty() != listed.is_empty());
+    // The first is the one that the condition names.
+    let watch_differs = watched.is_some_and(|watched| match listed.first() {
+        Some(named) => !watched.contains(named),
+        None => !watched.is_empty(),
+    });
     let Some(empty_since) = progress.empty_since.filter(|_| !watch_differs) else {
         return draft
             .has_come(*listed_at + if watch_differs { FRESH } else { LOOK_AGAIN })
