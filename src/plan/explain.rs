@@ -133,6 +133,12 @@ fn of_gate(
             expiry(gate, &outcome),
         );
     }
+    let has_limit = declared.timeout.or(declared.stall_timeout).is_some();
+    let paused = if has_limit && scene.gates.pause_timeouts {
+        "timeouts are paused; "
+    } else {
+        ""
+    };
     match (
         gate.phase,
         gate.obstacle
@@ -183,13 +189,13 @@ fn of_gate(
         ),
         (Phase::HeldAfterReboot, None) => (
             Reason::Waiting,
-            format!("held again after a reboot; {}", waiting(gate)),
+            format!("held again after a reboot; {paused}{}", waiting(gate)),
         ),
         (Phase::HeldForFailure, None) => (
             Reason::Waiting,
             format!("held for a failing check; {}", waiting(gate)),
         ),
-        (Phase::HeldAtStartup, None) => (Reason::Waiting, waiting(gate)),
+        (Phase::HeldAtStartup, None) => (Reason::Waiting, format!("{paused}{}", waiting(gate))),
     }
 }
 
