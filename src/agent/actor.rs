@@ -1,192 +1,157 @@
 //! Carries out a plan's action and logs it or, in a dry run, only logs it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tokio::sync::mpsc;
 use tracing::{debug, info, warn};
 
+use super::dry_run::Pretence;
+use super::events::Events;
 use crate::cluster::list::Selection;
 use crate::cluster::{Api, Observer};
 use crate::gate::Taint;
-use crate::gate::limits::GATES_PER_NODE;
 use crate::model::state::SCALE_DOWN_DISABLED;
-use crate::model::{Action, Backoff, Event, Node, Reason, Report};
+use crate::model::{Action, Condition, Event, Facts, Node};
 use crate::plan::Done;
-
-/// An Event is a courtesy: after this many tries it is dropped.
-const EVENT_TRIES: u32 = 3;
 
 pub struct Actor {
     api: Api,
-    /// Sent by a task of their own, so that no Event can delay a release.
-    events: mpsc::Sender<(Arc<Node>, Event)>,
-    dry_run: Option<DryRun>,
-}
-
-/// What a dry run has logged. It plans the same things again and again, since none is ever done.
-#[derive(Default)]
-struct DryRun {
-    action: Option<String>,
-    reasons: BTreeMap<String, Option<Reason>>,
+    events: Events,
+    dry_run: Option<Pretence>,
+    /// Conditions whose write got no clear answer, and the Events that are due if it was made.
+    unconfirmed: Option<(Vec<Condition>, Vec<Event>)>,
 }
 
 impl Actor {
     pub fn new(api: Api, dry_run: bool) -> Self {
-        let (events, queue) = mpsc::channel(4 * GATES_PER_NODE);
-        tokio::spawn(send_events(api.clone(), queue));
         Self {
+            events: Events::start(api.clone(), dry_run),
+            dry_run: dry_run.then(Pretence::default),
+            unconfirmed: None,
             api,
-            events,
-            dry_run: dry_run.then(DryRun::default),
         }
     }
 
-    /// Returns `None` in a dry run.
-    pub async fn act(
-        &mut self,
-        action: &Action,
-        node: &Arc<Node>,
-        observer: &Observer,
-    ) -> Option<Done> {
-        let what = describe(action, node);
-        if let Some(dry_run) = &mut self.dry_run {
-            if is_noteworthy(action) && dry_run.action.as_ref() != Some(&what) {
-                info!("dry run: would {what}");
-            }
-            dry_run.action = Some(what);
-            return None;
+    /// The facts to plan from. In a dry run, they are as they would be after its writes.
+    pub fn view(&mut self, mut facts: Facts) -> Facts {
+        if let Some(pretence) = &mut self.dry_run {
+            facts.node = facts.node.map(|node| Arc::new(pretence.over(&node)));
         }
-        let wrote = |written| {
-            observer.wrote(written);
-            Vec::new()
-        };
-        let done = match action {
-            Action::PatchNode(patch) => self.api.patch_node(node, patch).await.map(wrote),
-            Action::PatchConditions { set, remove, .. } => self
-                .api
-                .patch_conditions(node, set, remove)
-                .await
-                .map(wrote),
-            Action::ListPods => self
-                .api
-                .list(&Selection::on_node(&node.metadata.name))
-                .await
-                .map(|pods| pods.items),
-            Action::AnnounceDeletion(event) => self
-                .api
-                .create_event(node, event)
-                .await
-                .map(|()| Vec::new()),
-            Action::DeleteNode => self.api.delete_node(node).await.map(|()| Vec::new()),
-        };
-        match (&done, action) {
-            (Ok(_), Action::PatchConditions { events, .. }) => self.announce(node, events.clone()),
-            (Ok(_), _) if is_noteworthy(action) => info!("did {what}"),
-            (Ok(_), _) => debug!("did {what}"),
-            (Err(error), _) if error.is_stale() => {
-                debug!("the Node changed before we could {what}")
-            }
-            (Err(error), _) => warn!(%error, "could not {what}"),
-        }
-        Some(done)
+        facts
     }
 
-    pub fn announce(&self, node: &Arc<Node>, events: Vec<Event>) {
-        for event in events {
-            info!(reason = %event.reason, "{}", event.message);
-            if self.dry_run.is_none() && self.events.try_send((node.clone(), event)).is_err() {
-                warn!("too many Events are waiting; dropped one");
+    pub async fn act(&mut self, action: &Action, node: &Arc<Node>, observer: &Observer) -> Done {
+        let done = match &mut self.dry_run {
+            Some(pretence) if *action != Action::ListPods => {
+                pretence.note(action, node);
+                Ok(Vec::new())
             }
+            _ => self.call(action, node, observer).await,
+        };
+        match (action, &done) {
+            (Action::PatchConditions { set, events, .. }, Ok(_)) => {
+                self.unconfirmed = None;
+                self.events.log_new_messages(node, set);
+                self.events.announce(node, events.clone());
+            }
+            (Action::PatchConditions { set, events, .. }, Err(error)) if !error.is_stale() => {
+                self.unconfirmed = Some((set.clone(), events.clone()));
+            }
+            (Action::AnnounceDeletion(event), _) => self.events.announce_now(node, event).await,
+            _ => {}
+        }
+        done
+    }
+
+    /// Sends `events`, and those of an earlier write that `node` shows was made after all.
+    pub fn announce(&mut self, node: &Arc<Node>, events: Vec<Event>) {
+        let shown = |written: &Condition| {
+            node.condition(&written.kind)
+                .is_some_and(|condition| condition.reason == written.reason)
+        };
+        if let Some((_, due)) = self.unconfirmed.take_if(|(set, _)| set.iter().all(shown)) {
+            self.events.announce(node, due);
+        }
+        self.events.announce(node, events);
+    }
+
+    pub fn log(&self, action: &Action, node: &Node, done: &Done) {
+        let steps = steps(action, node);
+        let say = |form: fn(&Step) -> &'static str| {
+            let phrase = |step| format!("{} {}", form(step), step.object);
+            steps.iter().map(phrase).collect::<Vec<_>>().join(" and ")
+        };
+        let (to_do, did) = (say(|step| step.verb), say(|step| step.past));
+        let noteworthy = steps.iter().any(|step| step.noteworthy);
+        match done {
+            Ok(_) if steps.is_empty() => {}
+            Ok(_) if self.dry_run.is_some() && noteworthy => info!("dry run: would {to_do}"),
+            Ok(_) if self.dry_run.is_some() => debug!("dry run: would {to_do}"),
+            Ok(_) if noteworthy => info!("{did}"),
+            Ok(_) => debug!("{did}"),
+            Err(error) if error.is_stale() => debug!("the Node changed before we could {to_do}"),
+            Err(error) => warn!("could not {to_do}: {error}"),
         }
     }
 
-    /// A dry run writes no conditions, so their changes of reason are logged from the report.
-    pub fn show(&mut self, report: &Report) {
-        let Some(dry_run) = &mut self.dry_run else {
-            return;
-        };
-        let attempted = report
-            .gates
-            .iter()
-            .filter(|gate| gate.checks.iter().all(|check| check.took.is_some()));
-        for gate in attempted {
-            if dry_run.reasons.insert(gate.name.clone(), gate.reason) != Some(gate.reason) {
-                info!(reason = %gate.reason.map_or("", Reason::as_str), "dry run: gate {}: {}", gate.name, gate.message);
+    async fn call(&self, action: &Action, node: &Node, observer: &Observer) -> Done {
+        match action {
+            Action::PatchNode(patch) => observer.wrote(self.api.patch_node(node, patch).await?),
+            Action::PatchConditions { set, remove, .. } => {
+                observer.wrote(self.api.patch_conditions(node, set, remove).await?)
             }
+            Action::ListPods => {
+                let on_node = Selection::on_node(&node.metadata.name);
+                return Ok(self.api.list(&on_node).await?.items);
+            }
+            Action::DeleteNode => self.api.delete_node(node).await?,
+            Action::AnnounceDeletion(_) => {}
         }
-        dry_run
-            .reasons
-            .retain(|name, _| report.gates.iter().any(|gate| gate.name == *name));
+        Ok(Vec::new())
     }
 }
 
-fn is_noteworthy(action: &Action) -> bool {
-    match action {
-        Action::PatchNode(patch) => {
-            patch.taints.is_some() || patch.annotations.contains_key(SCALE_DOWN_DISABLED)
-        }
-        Action::AnnounceDeletion(_) | Action::DeleteNode => true,
-        Action::PatchConditions { .. } | Action::ListPods => false,
-    }
+/// One part of an action, in the log's words.
+struct Step {
+    verb: &'static str,
+    past: &'static str,
+    object: String,
+    noteworthy: bool,
 }
 
-fn describe(action: &Action, node: &Node) -> String {
+fn steps(action: &Action, node: &Node) -> Vec<Step> {
+    let routine = |verb, past, object: &str| Step {
+        verb,
+        past,
+        object: object.to_owned(),
+        noteworthy: false,
+    };
+    let notable = |verb, past, object: &str| Step {
+        noteworthy: true,
+        ..routine(verb, past, object)
+    };
     let patch = match action {
         Action::PatchNode(patch) => patch,
-        Action::PatchConditions { .. } => return "write the conditions".into(),
-        Action::ListPods => return "list the node's pods".into(),
-        Action::AnnounceDeletion(event) => return format!("announce that {}", event.message),
-        Action::DeleteNode => return "delete the Node".into(),
+        Action::PatchConditions { .. } => return vec![routine("write", "wrote", "the conditions")],
+        Action::ListPods => return vec![routine("list", "listed", "the node's pods")],
+        Action::DeleteNode => return vec![notable("delete", "deleted", "the Node")],
+        // An Event is its own line in the log.
+        Action::AnnounceDeletion(_) => return Vec::new(),
     };
-    let (before, after) = (
-        &node.spec.taints,
-        patch.taints.as_ref().unwrap_or(&node.spec.taints),
-    );
-    let only_in = |these: &[Taint], those: &[Taint], verb: &str| -> Vec<String> {
-        these
-            .iter()
-            .filter(|taint| !those.contains(taint))
-            .map(|taint| format!("{verb} the taint {taint}"))
+    let before = &node.spec.taints;
+    let after = patch.taints.as_ref().unwrap_or(before);
+    let only_in = |these: &[Taint], those: &[Taint], verb, past| -> Vec<Step> {
+        let differing = these.iter().filter(|taint| !those.contains(taint));
+        differing
+            .map(|taint| notable(verb, past, &format!("the taint {taint}")))
             .collect()
     };
-    let mut parts = [
-        only_in(before, after, "remove"),
-        only_in(after, before, "add"),
-    ]
-    .concat();
-    let protection = patch.annotations.get(SCALE_DOWN_DISABLED);
-    parts.extend(protection.map(|value| {
-        format!(
-            "{} scale-down protection",
-            if value.is_some() { "set" } else { "lift" }
-        )
-    }));
-    if parts.is_empty() {
-        "write the state".into()
-    } else {
-        parts.join(" and ")
+    let mut steps = only_in(before, after, "remove", "removed");
+    steps.extend(only_in(after, before, "add", "added"));
+    match patch.annotations.get(SCALE_DOWN_DISABLED) {
+        Some(Some(_)) => steps.push(notable("set", "set", "scale-down protection")),
+        Some(None) => steps.push(notable("lift", "lifted", "scale-down protection")),
+        None if steps.is_empty() => steps.push(routine("write", "wrote", "the state")),
+        None => {}
     }
-}
-
-async fn send_events(api: Api, mut queue: mpsc::Receiver<(Arc<Node>, Event)>) {
-    while let Some((node, event)) = queue.recv().await {
-        for tries in 1..=EVENT_TRIES {
-            match api.create_event(&node, &event).await {
-                Ok(()) => break,
-                Err(error) if error.is_refusal() || tries == EVENT_TRIES => {
-                    warn!(%error, reason = %event.reason, "could not create an Event");
-                    break;
-                }
-                Err(error) => {
-                    tokio::time::sleep(Backoff::OUTAGE.after(
-                        tries,
-                        error.retry_after(),
-                        fastrand::f64(),
-                    ))
-                    .await
-                }
-            }
-        }
-    }
+    steps
 }

@@ -1,6 +1,8 @@
 //! The loop: wait for a change, make a plan, do what it says.
 
 mod actor;
+mod dry_run;
+mod events;
 mod gates;
 mod gates_file;
 mod http;
@@ -21,7 +23,7 @@ pub use signals::Signals;
 use crate::check::{Context, Runner};
 use crate::cluster::{Access, Api, ConnectError, Observer};
 use crate::gate::Allow;
-use crate::model::{Facts, Node, Plan, Report};
+use crate::model::{Action, ApiError, Facts, Node, Plan, Report};
 use crate::plan::{History, Inputs, Now, plan};
 use actor::Actor;
 use gates::GateCache;
@@ -29,6 +31,8 @@ use gates_file::Loaded;
 
 /// How long a conflict waits for the watch to bring the newer Node, before it is read again.
 const WATCH_LAG: Duration = Duration::from_millis(500);
+/// How long it then waits for that reading.
+const READ_AGAIN: Duration = Duration::from_secs(5);
 
 pub struct Settings {
     pub node_name: String,
@@ -65,7 +69,10 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
     let hangups = signals.hangups();
     // Wherever the agent is, it is dropped there: it has nothing to save.
     tokio::select! {
-        signal = signals.termination() => tracing::info!(signal, "stopping"),
+        signal = signals.termination() => {
+            let name = signal_hook::low_level::signal_name(signal);
+            tracing::info!("stopping on {}", name.unwrap_or("a signal"));
+        }
         Err(error) = serve(settings, hangups) => return Err(error),
     }
     Ok(())
@@ -98,6 +105,7 @@ async fn serve(
         facts: observer.facts(),
         history: History::default(),
         node_missing: false,
+        node_name: settings.node_name,
         observer,
         allow,
         status,
@@ -108,6 +116,7 @@ async fn serve(
 }
 
 struct Agent {
+    node_name: String,
     allow: Arc<Allow>,
     observer: Observer,
     facts: watch::Receiver<Facts>,
@@ -122,7 +131,7 @@ struct Agent {
 
 impl Agent {
     async fn step(&mut self) {
-        let facts = self.facts.borrow_and_update().clone();
+        let facts = self.actor.view(self.facts.borrow_and_update().clone());
         let plan = self.plan(&facts);
         self.runner.run(&plan.runs);
         self.observer.set_interest(plan.interest);
@@ -130,15 +139,8 @@ impl Agent {
 
         if let Some(node) = &facts.node {
             self.actor.announce(node, plan.events);
-            if let Some(action) = plan.action
-                && let Some(done) = self.actor.act(&action, node, &self.observer).await
-            {
-                self.history
-                    .record(&action, node, &done, Instant::now(), fastrand::f64());
-                if done.is_err_and(|error| error.is_stale()) {
-                    self.catch_up(node).await;
-                }
-                return;
+            if let Some(action) = plan.action {
+                return self.act(&action, node).await;
             }
         }
         self.status.send_modify(|status| status.busy_since = None);
@@ -175,12 +177,14 @@ impl Agent {
     fn publish(&mut self, facts: &Facts, report: &Report) {
         let missing = facts.node.is_none() && (facts.in_touch.is_ok() || self.node_missing);
         if missing && !self.node_missing {
-            tracing::warn!("the Node does not exist; waiting for it");
+            tracing::warn!(
+                "the Node {} does not exist; waiting for it to register",
+                self.node_name
+            );
         }
         self.node_missing = missing;
         self.observer
             .set_at_rest(facts.node.is_some() && report.ready);
-        self.actor.show(report);
         self.status.send_modify(|status| {
             let node_read = status.node_read || facts.node.is_some();
             *status = Status {
@@ -191,8 +195,21 @@ impl Agent {
         });
     }
 
-    /// After a conflict, waits until the facts are newer than `stale`.
-    async fn catch_up(&mut self, stale: &Node) {
+    async fn act(&mut self, action: &Action, node: &Arc<Node>) {
+        let mut done = self.actor.act(action, node, &self.observer).await;
+        if let Err(error) = &done
+            && error.is_stale()
+            && self.proves_unchanged(node).await
+        {
+            done = Err(ApiError::Refused(error.to_string()));
+        }
+        self.actor.log(action, node, &done);
+        self.history
+            .record(action, node, &done, Instant::now(), fastrand::f64());
+    }
+
+    /// After a conflict, waits for facts newer than `stale`. True if a fresh reading has none.
+    async fn proves_unchanged(&mut self, stale: &Node) -> bool {
         let moved = |facts: &Facts| {
             facts.node.as_ref().is_none_or(|node| {
                 node.metadata.resource_version != stale.metadata.resource_version
@@ -202,10 +219,12 @@ impl Agent {
             .await
             .is_ok();
         // A watch that knows it is broken is already on its way back, at its own pace.
-        if !in_time && self.facts.borrow().in_touch.is_ok() {
-            self.observer.resync();
-            let _ = tokio::time::timeout(WATCH_LAG, self.facts.wait_for(moved)).await;
+        if in_time || self.facts.borrow().in_touch.is_err() {
+            return false;
         }
+        self.observer.resync();
+        let read = self.facts.wait_for(|facts| facts.in_touch.is_ok());
+        matches!(tokio::time::timeout(READ_AGAIN, read).await, Ok(Ok(facts)) if !moved(&facts))
     }
 }
 

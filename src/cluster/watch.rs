@@ -45,11 +45,10 @@ pub async fn follow<T: Object>(
     mut sink: impl FnMut(Update<T>),
 ) -> Infallible {
     let mut failures = 0;
-    // Kept across a refused watch, so that the right to list alone does not look like being in sync.
-    let mut watch_refused = false;
+    let mut carried = Carried::default();
     loop {
         let began = Instant::now();
-        let error = session(api, selection, &lifetime, &mut sink, &mut watch_refused).await;
+        let error = session(api, selection, &lifetime, &mut sink, &mut carried).await;
         failures = if began.elapsed() > SILENCE + HEALTHY {
             1
         } else {
@@ -58,11 +57,28 @@ pub async fn follow<T: Object>(
         let wait = Backoff::OUTAGE.after(failures, error.retry_after(), fastrand::f64());
         // An expired resourceVersion is routine.
         if error.code() != Some(410) {
-            tracing::warn!(objects = T::PATH, %error, retry_in = ?wait, "the watch broke");
+            carried.warned = true;
+            tracing::warn!(
+                "cannot watch {}, trying again in {wait:.1?}: {error}",
+                plural::<T>()
+            );
         }
         sink(Update::Broken(error));
         tokio::time::sleep(wait).await;
     }
+}
+
+/// What one session leaves for the next.
+#[derive(Default)]
+struct Carried {
+    /// So that the right to list alone does not look like being in sync.
+    watch_refused: bool,
+    /// The log's last word on this watch is a failure.
+    warned: bool,
+}
+
+fn plural<T: Object>() -> &'static str {
+    T::PATH.rsplit('/').next().unwrap_or_default()
 }
 
 /// One list and the watches that follow it, up to the first failure.
@@ -71,7 +87,7 @@ async fn session<T: Object>(
     selection: &Selection,
     lifetime: &impl Fn() -> Duration,
     sink: &mut impl FnMut(Update<T>),
-    watch_refused: &mut bool,
+    carried: &mut Carried,
 ) -> ApiError {
     let listing = match api.list::<T>(selection).await {
         Ok(listing) => listing,
@@ -79,7 +95,7 @@ async fn session<T: Object>(
     };
     let mut version = listing.resource_version;
     let mut listed = Some(listing.items);
-    if let Some(items) = listed.take_if(|_| !*watch_refused) {
+    if let Some(items) = listed.take_if(|_| !carried.watch_refused) {
         sink(Update::Listed(items));
     }
     loop {
@@ -92,13 +108,16 @@ async fn session<T: Object>(
             ("timeoutSeconds", &seconds),
         ];
         let opened = api.open(selection.call("watch", T::PATH, &query)).await;
-        *watch_refused = opened
+        carried.watch_refused = opened
             .as_ref()
             .is_err_and(|error| error.code() == Some(403));
         let body = match opened {
             Ok(response) => response.into_body(),
             Err(error) => return error,
         };
+        if std::mem::take(&mut carried.warned) {
+            tracing::info!("in touch again, and watching {}", plural::<T>());
+        }
         if let Some(items) = listed.take() {
             sink(Update::Listed(items));
         }

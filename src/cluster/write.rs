@@ -56,25 +56,35 @@ impl Api {
             .await
     }
 
-    pub async fn create_event(&self, node: &Node, event: &Event) -> Result<(), ApiError> {
-        let now = Timestamp::now();
+    /// `at` also names it, so a second try makes no second Event.
+    pub async fn create_event(
+        &self,
+        node: &Node,
+        event: &Event,
+        at: Timestamp,
+    ) -> Result<(), ApiError> {
         let name = &node.metadata.name;
         // An Event's name has the same limit as a Node's, so a long one is cut to make room.
         let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
         let body = json!({
-            "metadata": {"name": format!("{stem}.{:x}", now.as_nanosecond())},
+            "metadata": {"name": format!("{stem}.{:x}", at.as_nanosecond())},
             "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": name, "uid": node.metadata.uid},
             "type": if event.warning { "Warning" } else { "Normal" },
             "reason": event.reason,
             "message": human::line(&event.message, EVENT_BYTES),
             "source": {"component": "nodegate", "host": name},
             "reportingComponent": "nodegate",
-            "firstTimestamp": now,
-            "lastTimestamp": now,
+            "firstTimestamp": at,
+            "lastTimestamp": at,
             "count": 1,
         });
-        self.send_json("create", Method::POST, EVENTS_PATH.to_owned(), body)
+        match self
+            .send_json("create", Method::POST, EVENTS_PATH.to_owned(), body)
             .await
+        {
+            Err(error) if error.code() == Some(409) => Ok(()),
+            sent => sent,
+        }
     }
 
     async fn patch(

@@ -109,6 +109,9 @@ pub enum ApiError {
     /// No answer came, so a write may or may not have happened.
     #[error("{0}")]
     Unreachable(String),
+    /// A 404 or a 409 although the Node has not changed: a webhook may refuse with any code.
+    #[error("{0}")]
+    Refused(String),
 }
 
 impl ApiError {
@@ -141,6 +144,7 @@ impl ApiError {
                 ..
             }
             | Self::Unreachable(_) => false,
+            Self::Refused(_) => true,
             Self::Status { code, message, .. } => *code < 500 || message.contains("webhook"),
         }
     }
