@@ -5,6 +5,7 @@
 mod support;
 
 mod admission;
+mod agent;
 mod chart;
 mod checks;
 mod dataset;

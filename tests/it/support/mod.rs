@@ -21,6 +21,8 @@
 //! | the agent, with the chart's RBAC and admission policy | [`Agent`], [`Release`] |
 //! | any other command | [`nodegate()`], [`Cluster::kubectl`], [`tool`], [`Run`], [`Process`] |
 //! | something for an `http` check to ask | [`HttpServer`] |
+//! | a check to turn on and off | [`Switch`] |
+//! | an admission rule that refuses a write | [`Veto`] |
 //! | the agent's requests, and faults in their way | [`Proxy`], [`Rule`] |
 //! | waiting | [`eventually`], [`eventually_some`], [`eventually_eq`], [`consistently`] |
 //!
@@ -41,6 +43,8 @@ mod process;
 mod proxy;
 mod recorder;
 mod release;
+mod switch;
+mod veto;
 mod wait;
 mod wire;
 mod yaml;
@@ -56,6 +60,8 @@ pub use proxy::{Exchange, Proxy, Rule, RuleHandle};
 pub use recorder::Recorder;
 pub use release::{Release, helm_template};
 pub use serde_json::{Value, json};
+pub use switch::Switch;
+pub use veto::Veto;
 pub use wait::{PATIENCE, consistently, eventually, eventually_eq, eventually_some};
 pub use wire::Request;
 pub use yaml::{objects_in, of_kind};
