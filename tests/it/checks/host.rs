@@ -56,11 +56,8 @@ fn a_process_is_found_by_its_whole_name_while_it_lives() {
     ]);
 
     for process in &running {
-        let stat = format!("/proc/{}/stat", process.pid());
         process.signal(Signal::KILL);
-        eventually("a zombie", || {
-            fs::read_to_string(&stat).unwrap().contains(") Z ")
-        });
+        eventually("a zombie", || is_zombie(process));
     }
     expect(&[(named(&short), "Fail", ""), (named(&long), "Fail", "")]);
 }

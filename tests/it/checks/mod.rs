@@ -112,3 +112,9 @@ fn process_figure(pid: u32, field: &str) -> u64 {
     let figure = line.unwrap().split_whitespace().nth(1).unwrap();
     figure.parse().unwrap()
 }
+
+/// Whether it has exited. Unlike `is_running`, this does not reap it.
+fn is_zombie(process: &Process) -> bool {
+    let stat = fs::read_to_string(format!("/proc/{}/stat", process.pid()));
+    stat.unwrap().contains(") Z ")
+}

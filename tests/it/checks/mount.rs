@@ -70,40 +70,14 @@ fn a_disk_that_is_mounted_later_releases_the_node() {
     node.await_reason("gate", "Released");
 }
 
-/// Mounts in which calls into `hung` never return, and the launcher for them.
-fn hang(hung: &Path) -> (Mounts, Vec<String>) {
-    let fuse = fs::File::options().read(true).write(true).open("/dev/fuse");
-    if fuse.is_ok() {
-        let mounts = Mounts::with_hung(hung);
-        let launcher = mounts.launcher();
-        return (mounts, launcher);
-    }
-    // Where FUSE is closed to this user, strace holds up the same calls on an ordinary mount.
-    let mounts = Mounts::new();
-    mounts.run(hung, "mount -t tmpfs none \"$0\"");
-    let strace = tool("strace");
-    let words = [
-        strace.get_program().to_str().unwrap(),
-        "--daemonize",
-        "--follow-forks",
-        "--output=/dev/null",
-        "--inject=%file,%%stat,%%statfs:delay_enter=3600s",
-        "--trace-path",
-        hung.to_str().unwrap(),
-    ];
-    let launcher = [mounts.launcher(), words.map(str::to_owned).to_vec()].concat();
-    (mounts, launcher)
-}
-
 #[test]
 fn a_hung_mount_costs_a_thread_for_each_check_on_it_and_delays_nothing_else() {
     let dir = scratch();
     let at = |name| dir.path().join(name);
-    fs::create_dir(at("hung")).unwrap();
-    let (mounts, launcher) = hang(&at("hung"));
+    let mounts = Mounts::new();
     mounts.run(
         dir.path(),
-        "mkdir disk; mount -t tmpfs none disk; ln -s disk link",
+        "mkdir hung disk; mount -t tmpfs none disk; ln -s disk link",
     );
 
     let stuck = [
@@ -125,13 +99,17 @@ fn a_hung_mount_costs_a_thread_for_each_check_on_it_and_delays_nothing_else() {
         json!({"http": server.url("/"), "interval": "100ms"}),
     ]);
     let node = Node::builder()
-        .gated("dead", gate_for(&stuck))
-        .gated("healthy", healthy)
+        .taint(&startup_taint("dead"))
+        .taint(&startup_taint("healthy"))
         .create();
     let agent = Agent::on(&node)
         .allow_path(at("hung"))
         .allow_path(at("link"));
-    let agent = agent.launcher(launcher).listen().start();
+    let agent = agent.launcher(mounts.launcher()).listen().start();
+    agent.await_log("listening");
+    let hung = mounts.hang(&at("hung"), agent.pid());
+    node.set_gate("dead", gate_for(&stuck));
+    node.set_gate("healthy", healthy);
     await_verdicts(&agent, &stuck);
 
     // By then each stuck check has been attempted about as often.
@@ -144,6 +122,7 @@ fn a_hung_mount_costs_a_thread_for_each_check_on_it_and_delays_nothing_else() {
     node.await_reason("healthy", "Released");
     assert!(node.get().has_taint(&startup_taint("dead")));
     agent.signal(Signal::TERM);
-    agent.await_log("stopping");
+    eventually("the agent to exit", || is_zombie(&agent));
+    drop(hung);
     agent.wait().succeeds();
 }

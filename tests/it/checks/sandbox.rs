@@ -1,5 +1,6 @@
 //! Namespaces that stand in for a pod's. They need no root, only user namespaces.
 
+use std::fs::File;
 use std::path::Path;
 use std::process::Command;
 
@@ -33,22 +34,9 @@ pub struct Mounts {
 
 impl Mounts {
     pub fn new() -> Self {
-        Self::after("true", &[])
-    }
-
-    /// With a FUSE filesystem at `directory` whose server never answers.
-    pub fn with_hung(directory: &Path) -> Self {
-        let mount = r#"exec 3<>/dev/fuse &&
-            mount --internal-only -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 hung "$1""#;
-        Self::after(mount, &[directory])
-    }
-
-    fn after(script: &str, arguments: &[&Path]) -> Self {
         let keeper = Command::new("unshare")
             .args(["--map-root-user", "--mount", "sh", "-c"])
-            .arg(format!("{script} && echo ready && exec sleep infinity"))
-            .arg("sh")
-            .args(arguments)
+            .arg("echo ready; exec sleep infinity")
             .start();
         keeper.await_log("ready");
         Self { keeper }
@@ -73,11 +61,39 @@ impl Mounts {
     /// Runs a shell script inside, in `directory`.
     #[track_caller]
     pub fn run(&self, directory: &Path, script: &str) {
-        Command::new("nsenter")
+        self.shell(directory, script).run().succeeds();
+    }
+
+    /// Mounts a filesystem at `directory` whose calls do not return to the process `victim`, for
+    /// as long as the result lives.
+    pub fn hang(&self, directory: &Path, victim: u32) -> Process {
+        let fuse = File::options().read(true).write(true).open("/dev/fuse");
+        if fuse.is_ok() {
+            let never_served = r#"exec 3<>/dev/fuse
+                mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 hung "$0"
+                echo mounted; exec sleep infinity"#;
+            let server = self.shell(directory, never_served).start();
+            server.await_log("mounted");
+            return server;
+        }
+        // Where FUSE is closed to this user, strace holds up the same calls on an ordinary mount.
+        let held_up = r#"mount -t tmpfs none "$0"
+            exec "$1" -f -p "$2" -o /dev/null -P "$0" --inject=%file,%%stat,%%statfs:delay_enter=600s"#;
+        let mut shell = self.shell(directory, held_up);
+        shell
+            .arg(tool("strace").get_program())
+            .arg(victim.to_string());
+        let tracer = shell.start();
+        tracer.await_log("attached");
+        tracer
+    }
+
+    fn shell(&self, directory: &Path, script: &str) -> Command {
+        let mut command = Command::new("nsenter");
+        command
             .args(&self.launcher()[1..])
             .args(["sh", "-ec", &format!("cd \"$0\"; {script}")])
-            .arg(directory)
-            .run()
-            .succeeds();
+            .arg(directory);
+        command
     }
 }
