@@ -108,7 +108,7 @@ fn parse(field: Field<'_>, variables: &Variables) -> Result<Check, Problem> {
 fn check_name(text: &str) -> Result<String, String> {
     if text.chars().count() > kind::LONGEST_NAME || text.contains(char::is_control) {
         return Err(format!(
-            "must be one line of at most {} characters",
+            "must be one line of at most {} characters, with no tab or other control character",
             kind::LONGEST_NAME
         ));
     }

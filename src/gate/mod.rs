@@ -18,6 +18,7 @@ pub mod parse;
 mod problem;
 pub mod schema;
 pub mod selector;
+mod slips;
 pub mod sources;
 pub mod taint;
 pub mod text;

@@ -110,7 +110,9 @@ impl Field<'_> {
                 let quantity = Quantity::parse(text).filter(|_| text.contains("e+"))?;
                 quantity.whole().filter(|_| quantity.0.is_multiple_of(1000))
             };
-            match text.parse().ok().or_else(from_exponent) {
+            // Tools that know only floating point write `3.0`.
+            let digits = text.strip_suffix(".0").unwrap_or(text);
+            match digits.parse().ok().or_else(from_exponent) {
                 Some(0) => Err("must be at least 1".into()),
                 Some(count) => T::try_from(count).map_err(|_| format!("{count} is too large")),
                 None => Err(format!(

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle};
 
 use super::limits::{DEPTH, spell_bytes};
-use super::{Position, Problem};
+use super::{Position, Problem, slips};
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -129,13 +129,16 @@ pub fn documents(text: &str, bounds: Bounds) -> Result<Vec<Node>, Problem> {
         documents: Vec::new(),
     };
     let options = granit_parser::options! { emit_comments: false };
-    for event in Parser::new_from_str_with_options(text.trim_start_matches('\u{feff}'), options) {
+    let text = text.trim_start_matches('\u{feff}');
+    for event in Parser::new_from_str_with_options(text, options) {
         let (event, span) = event.map_err(|error| {
             let at = position(error.marker());
             match error.kind() {
                 // The parser looks ahead, and so can meet its own limit before ours.
                 ErrorKind::RecursionLimitExceeded => too_deep(at, bounds.depth),
-                _ => at.problem(format!("not valid YAML or JSON: {}", error.info())),
+                _ => slips::behind_error(text, at).unwrap_or_else(|| {
+                    at.problem(format!("not valid YAML or JSON: {}", error.info()))
+                }),
             }
         })?;
         tree.take(event, &span.start)?;
@@ -196,6 +199,9 @@ impl Builder {
             }
             Event::Scalar(text, style, anchor, tag) => {
                 let bare = style == ScalarStyle::Plain && tag.is_none();
+                if let Some(slip) = slips::in_plain_text(&text).filter(|_| bare) {
+                    return Err(at.problem(slip));
+                }
                 let null = bare && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
                 let (value, weight) = if null {
                     (Value::Null, 1)

@@ -138,3 +138,40 @@ fn what_could_mean_two_things_gets_the_right_spelling_everywhere() {
         admin(&["status", &node.name]).run().exits(1).says(advice);
     }
 }
+
+#[test]
+fn what_pasting_leaves_in_a_gate_is_named() {
+    for (gate, saying) in [
+        (
+            "```yaml\nchecks: [file: /]\n```",
+            "line 1, column 1: not valid YAML or JSON: this is Markdown's code fence",
+        ),
+        (
+            "// why\n{\"checks\": [{\"file\": \"/\"}]}",
+            "a comment starts with `#`",
+        ),
+        (
+            "checks:\n  - file: /\n{{- if .Values.slow }}\ntimeout: 1h",
+            "render it first",
+        ),
+        ("mode:\u{a0}boot\nchecks: [file: /]", "no-break space"),
+        ("checks:\n\u{a0} - file: /", "no-break space"),
+        ("checks:\n  - file:\u{a0}/", "no-break space"),
+        ("checks:\n  - file: /\u{a0}\n", "no-break space"),
+    ] {
+        nodegate()
+            .args(["check", "-"])
+            .run_with_input(gate)
+            .exits(2)
+            .says(saying);
+    }
+    for meant in [
+        "checks: [{file: /, name: 'a:\u{a0}b'}] # c:\u{a0}d",
+        r#"{"checks": [{"file": "/", "successThreshold": 2.0}]}"#,
+    ] {
+        nodegate()
+            .args(["check", "-"])
+            .run_with_input(meant)
+            .succeeds();
+    }
+}
