@@ -134,7 +134,9 @@ fn draw(bar: &ProgressBar, label: &str, report: Option<&CheckReport>) {
     let message = report.map_or("not attempted yet", |report| &report.message);
     bar.set_prefix(console::truncate_str(label, width, "…").into_owned());
     bar.set_position(position.unwrap_or(0));
-    bar.set_message(wrap(&human::line(message, usize::MAX), width));
+    let screen = Some(width + INDENT.len());
+    let message = output::hang(&output::harmless(message), INDENT.len(), screen);
+    bar.set_message(format!("{INDENT}{message}"));
 }
 
 /// By bytes where their total is known, otherwise by files. Never full: that is for a pass.
@@ -148,22 +150,4 @@ fn position(progress: Progress) -> Option<u64> {
         .map(|total| (progress.files_done, total)))?;
     let steps = (u128::from(done) * u128::from(BAR_STEPS)).checked_div(total.into())?;
     Some((steps as u64).min(BAR_STEPS * 99 / 100))
-}
-
-/// Breaks between words, so that a narrow terminal loses nothing of a message.
-fn wrap(text: &str, width: usize) -> String {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split(' ') {
-        match lines.last_mut() {
-            Some(line)
-                if console::measure_text_width(line) + console::measure_text_width(word)
-                    < width + INDENT.len() =>
-            {
-                line.push(' ');
-                line.push_str(word);
-            }
-            _ => lines.push(format!("{INDENT}{word}")),
-        }
-    }
-    lines.join("\n")
 }

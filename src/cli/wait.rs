@@ -13,6 +13,7 @@ use super::input::{Input, Outage, Session};
 use super::progress::Display;
 use super::{Answer, CannotTell, output};
 use crate::gate::Gate;
+use crate::gate::names::UNNAMED;
 use crate::model::{CheckReport, Outcome, Run, RunId, Standing, human};
 
 /// Wait until a gate's checks pass, here, and show their progress
@@ -234,9 +235,10 @@ impl Limit<'_> {
             human::duration(self.length),
             failing.collect::<Vec<_>>().join("; "),
         );
-        format!(
-            "`{}` {} {length}, waiting for {failing}",
-            gate.name, self.wording
-        )
+        let subject = match gate.name.as_str() {
+            UNNAMED => "the gate".to_owned(),
+            name => format!("`{name}`"),
+        };
+        format!("{subject} {} {length}, waiting for {failing}", self.wording)
     }
 }
