@@ -21,7 +21,7 @@ use crate::model::{
 /// Attempt a gate's checks once, here, and print each verdict
 #[derive(Args)]
 #[command(after_help = "\
-Exit codes: 0 every check passes, 1 some check fails, 2 a gate cannot be used.
+Exit codes: 0 every check passes, 1 some check fails, 2 a gate cannot be used or a signal came.
 
 Examples:
   nodegate check gate.yaml

@@ -29,9 +29,9 @@ use crate::gate::sources::DEFAULT_ANNOTATION_PREFIX;
 Exit codes: 0 yes, 1 no, 2 could not tell.
 
 Examples:
-  nodegate status                 # why does a node take no pods?
-  nodegate validate gates.yaml    # is this gate well written?
-  nodegate check gates.yaml       # would it pass on this machine?")]
+  nodegate validate gates.yaml
+  nodegate check gates.yaml
+  nodegate status --watch")]
 struct Cli {
     #[command(subcommand)]
     command: Command,

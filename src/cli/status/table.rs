@@ -11,8 +11,8 @@ use crate::cli::output::{self, counted};
 
 const HEADINGS: [&str; 4] = ["NODE", "GATE", "REASON", "AGE"];
 const GAP: usize = 3;
-/// With less room than this beside its row, a message goes below it.
-const NARROWEST_MESSAGE: usize = 30;
+/// With less room than this beside its row, a message goes below it, so that a taint's key stays whole.
+const NARROWEST_MESSAGE: usize = 60;
 /// A cell that is wider than any real name does not push every other row aside.
 const WIDEST_COLUMN: usize = 63;
 
@@ -24,6 +24,14 @@ pub struct Table {
 }
 
 impl Table {
+    /// With room for the reasons and ages that usually come later.
+    pub fn roomy() -> Self {
+        Self {
+            widths: [0, 0, "NotEnforced".len(), "9m59s".len()],
+            has_headings: false,
+        }
+    }
+
     /// Whole lines. On a terminal, messages are wrapped; elsewhere, a row is one line.
     pub fn render(&mut self, rows: &[Row]) -> String {
         let now = Timestamp::now();
@@ -86,7 +94,12 @@ impl Table {
         let pad = |(cell, width): (&String, usize)| {
             pad_str(cell, width, Alignment::Left, None).into_owned() + &" ".repeat(GAP)
         };
-        let lead: String = cells.iter().zip(self.widths).map(pad).collect();
+        let mut padded: Vec<String> = cells.iter().zip(self.widths).map(pad).collect();
+        // Rather than the terminal breaking a row in the middle of its reason.
+        if screen.is_some_and(|screen| screen + GAP < self.message_column()) {
+            padded[0] = format!("{}\n  ", cells[0]);
+        }
+        let lead = padded.concat();
         let line = if self.is_cramped(screen) {
             let below = output::hang(message, 2, screen);
             format!("{}\n  {below}", lead.trim_end())

@@ -39,7 +39,11 @@ pub async fn run(api: &Api, arguments: &Arguments) -> Answer {
 }
 
 async fn show(api: &Api, arguments: &Arguments, updates: &RefCell<Vec<Update<Node>>>) -> Answer {
-    let (mut fleet, mut screen) = (Fleet::default(), Screen::default());
+    let mut fleet = Fleet::default();
+    let mut screen = Screen {
+        table: Table::roomy(),
+        ..Screen::default()
+    };
     let (mut listed, mut broken) = (false, false);
     let wanted = |node: &Node| arguments.nodes.may_be_named(&node.metadata.name);
     while !output::is_unread() {

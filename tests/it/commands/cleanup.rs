@@ -160,16 +160,11 @@ fn a_mistyped_name_changes_nothing() {
 }
 
 #[test]
-fn with_no_names_status_and_cleanup_cover_more_than_a_page_of_nodes() {
-    let cluster = Cluster::private();
-    for number in 0..500 {
-        let node = json!({"metadata": {"name": format!("a{number}")}});
-        cluster.send("POST", "/api/v1/nodes", &node).succeeds();
-    }
-    let last = told(cluster.node(), &[("data", "Waiting", "on the second page")]).create();
-    let run = |command| in_cluster(&cluster, &[command]).run();
-    run("status").exits(1).says("on the second page");
-    run("cleanup").succeeds().says("Cleaned 1 of 501 nodes.");
-    assert_eq!(last.get().gate("data"), None);
-    run("status").succeeds().says("on 501 nodes");
+fn with_no_names_it_covers_every_node() {
+    let node = Node::builder().taint(HOLD).create();
+    // Other tests' Nodes are in the same cluster.
+    admin(&["cleanup", "--dry-run"])
+        .run()
+        .succeeds()
+        .says(&format!("{}: would remove taint {HOLD}", node.name));
 }

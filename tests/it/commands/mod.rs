@@ -12,15 +12,13 @@ use std::process::Command;
 
 use crate::support::*;
 
-/// The binary with these words, and an administrator's rights in `cluster`.
-fn in_cluster(cluster: &Cluster, words: &[&str]) -> Command {
-    let mut command = nodegate();
-    command.env("KUBECONFIG", cluster.kubeconfig()).args(words);
-    command
-}
-
+/// The binary with these words, and an administrator's rights in the shared cluster.
 fn admin(words: &[&str]) -> Command {
-    in_cluster(cluster(), words)
+    let mut command = nodegate();
+    command
+        .env("KUBECONFIG", cluster().kubeconfig())
+        .args(words);
+    command
 }
 
 /// Writes a kubeconfig into `dir` that reaches the API server through `proxy`, as an administrator.

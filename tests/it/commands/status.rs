@@ -200,7 +200,7 @@ fn on_a_terminal_it_has_colour_and_no_width_loses_a_word() {
             .stdout
     };
     assert!(show("nodegate", 200).contains("\x1b[33mWaiting"));
-    for columns in [40, 80, 200] {
+    for columns in [30, 80, 200] {
         let screen = show("NO_COLOR=1 nodegate", columns);
         assert!(
             screen
@@ -260,6 +260,36 @@ fn without_the_right_to_list_events_it_warns_and_shows_the_rest() {
         .says("warning: deleted nodes are not shown")
         .says("fine");
     assert!(proxy.writes().is_empty());
+}
+
+#[test]
+fn it_reads_the_nodes_a_page_at_a_time() {
+    let (proxy, dir) = (Proxy::to(cluster()), tempfile::tempdir().unwrap());
+    let pool = unique("pool");
+    let nodes = [(); 3].map(|()| {
+        told(
+            Node::builder().label("pool", &pool),
+            &[("a", "Waiting", "")],
+        )
+        .create()
+    });
+    // The server's own first page, only a shorter one.
+    let first = cluster().get(&format!(
+        "/api/v1/nodes?labelSelector=pool%3D{pool}&limit=1"
+    ));
+    let _rule = proxy.add(
+        Rule::on(|_| true)
+            .times(1)
+            .answer_with(Answer::new(200, first.to_string())),
+    );
+    let mut status = nodegate();
+    status
+        .args(["status", "-o", "json", "-l", &format!("pool={pool}")])
+        .env("KUBECONFIG", kubeconfig_through(&proxy, dir.path()));
+    let expected = nodes.each_ref().map(|node| [&*node.name, "a", "Waiting"]);
+    assert_eq!(rows(&status.run().exits(1).json()), expected);
+    let limited = proxy.matching(|request| request.query.contains("limit=500"));
+    assert_eq!(limited.len(), 2);
 }
 
 #[test]
