@@ -73,8 +73,45 @@ async fn look_up(name: String) -> Result<Vec<IpAddr>, Verdict> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+    use std::time::Instant;
+
+    use serde_json::json;
+
     use super::*;
-    use crate::model::Outcome;
+    use crate::model::{Facts, Outcome};
+
+    /// An address needs no lookup, so nothing here touches the network.
+    #[tokio::test]
+    async fn the_agent_may_dial_its_node_and_what_is_listed_and_a_person_anything() {
+        let node =
+            json!({"status": {"addresses": [{"type": "InternalIP", "address": "192.0.2.1"}]}});
+        let facts = tokio::sync::watch::Sender::new(Facts {
+            node: Some(Arc::new(serde_json::from_value(node).unwrap())),
+            ..Facts::unknown(Instant::now())
+        });
+        let allow = Allow {
+            hosts: vec!["192.0.2.2".parse().unwrap()],
+            ..Allow::default()
+        };
+        let agent = Context::new(Some(Arc::new(allow)), facts.subscribe());
+        let person = Context::new(None, facts.subscribe());
+        for (address, allowed) in [
+            ("192.0.2.1", true),
+            ("192.0.2.2", true),
+            ("192.0.2.3", false),
+            ("0xc0000203", false),
+            ("[::ffff:192.0.2.3]", false),
+        ] {
+            let host = Host::parse(address).unwrap();
+            assert_eq!(
+                resolve(&host, 1, &agent).await.is_ok(),
+                allowed,
+                "{address}"
+            );
+            assert!(resolve(&host, 1, &person).await.is_ok());
+        }
+    }
 
     #[test]
     fn a_name_keeps_only_its_allowed_addresses_and_is_unusable_with_none() {
