@@ -8,10 +8,11 @@ use crate::model::{Facts, Node, Pod, Verdict};
 
 pub fn judge(spec: &Spec, facts: &Facts) -> Judged {
     let pods = cluster::synced(&facts.pods, "pods", "set the chart value allow.pods")?;
+    let node = cluster::node(facts)?;
     let matching: Vec<&Pod> = pods
         .iter()
         .map(|pod| &**pod)
-        .filter(|pod| matches(spec, pod))
+        .filter(|pod| matches(spec, pod) && !is_left_over(pod, node))
         .collect();
     let live: Vec<&Pod> = matching
         .iter()
@@ -42,7 +43,7 @@ pub fn judge(spec: &Spec, facts: &Facts) -> Judged {
             describe(pod, "is terminating")
         }
         (None, Some(pod)) => describe(pod, &format!("has {}", pod.status.phase)),
-        (None, None) => no_pod(cluster::node(facts)?),
+        (None, None) => no_pod(node),
     }))
 }
 
@@ -52,6 +53,19 @@ fn matches(spec: &Spec, pod: &Pod) -> bool {
             PodMatch::DaemonSet(name) => pod.daemon_set() == Some(name),
             PodMatch::Selector(selector) => selector.matches(&pod.metadata.labels),
         }
+}
+
+/// A finished pod can outlast its Node, and says nothing of the next machine to take that name.
+fn is_left_over(pod: &Pod, node: &Node) -> bool {
+    let bound = pod
+        .status
+        .conditions
+        .iter()
+        .find(|condition| condition.kind == "PodScheduled");
+    let times = bound
+        .and_then(|bound| bound.last_transition_time)
+        .zip(node.metadata.creation_timestamp);
+    !pod.is_live() && times.is_some_and(|(bound, registered)| bound < registered)
 }
 
 fn unready(pod: &Pod) -> Option<String> {
@@ -109,4 +123,27 @@ fn no_pod(node: &Node) -> String {
         "no such pod is on this node; to come here it must tolerate {}",
         taints.join(" and ")
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_pod_that_finished_on_an_earlier_node_of_this_name_does_not_count() {
+        let node =
+            from_value(json!({"metadata": {"creationTimestamp": "2026-01-01T12:00:00Z"}})).unwrap();
+        for (phase, bound, left_over) in [
+            ("Succeeded", "11:00:00", true),
+            ("Succeeded", "12:00:00", false),
+            ("Running", "11:00:00", false),
+        ] {
+            let scheduled = json!({"type": "PodScheduled", "lastTransitionTime": format!("2026-01-01T{bound}Z")});
+            let pod =
+                from_value(json!({"status": {"phase": phase, "conditions": [scheduled]}})).unwrap();
+            assert_eq!(is_left_over(&pod, &node), left_over, "{phase} {bound}");
+        }
+    }
 }
