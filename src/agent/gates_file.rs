@@ -43,13 +43,14 @@ pub async fn follow(path: Option<PathBuf>, hangups: Arc<Notify>) -> watch::Recei
 
 async fn reload_for_ever(path: PathBuf, sender: watch::Sender<Arc<Loaded>>, hangups: Arc<Notify>) {
     let mut events = watch_directory(&path);
-    let mut known: Option<Option<Identity>> = None;
+    let mut known = None;
     loop {
         let reading = path.clone();
         if let Ok(Some((identity, read))) =
             tokio::task::spawn_blocking(move || read_if_changed(&reading, known)).await
         {
-            known = Some(identity);
+            // A failure may pass with no change to the file, as when descriptors ran out.
+            known = identity.filter(|_| read.is_ok());
             publish(&path, read, &sender);
         }
         tokio::select! {
@@ -87,7 +88,7 @@ async fn next_burst(events: &mut Option<EventStream<Vec<u8>>>) -> Option<()> {
 
 fn read_if_changed(
     path: &Path,
-    known: Option<Option<Identity>>,
+    known: Option<Identity>,
 ) -> Option<(Option<Identity>, Result<GatesFile, Problem>)> {
     let identify = || {
         path.metadata().ok().map(|file| {
@@ -102,7 +103,7 @@ fn read_if_changed(
     };
     loop {
         let identity = identify();
-        if known == Some(identity) {
+        if known.is_some() && known == identity {
             return None;
         }
         let read = read(path);
@@ -137,16 +138,26 @@ fn read(path: &Path) -> Result<GatesFile, Problem> {
 
 fn publish(path: &Path, read: Result<GatesFile, Problem>, sender: &watch::Sender<Arc<Loaded>>) {
     let path = path.display();
-    sender.send_modify(|loaded| {
-        *loaded = Arc::new(match read {
-            Ok(file) => {
-                tracing::info!(%path, gates = file.gates.len(), pause_timeouts = file.pause_timeouts, "read the gates file");
-                Loaded { last_good: file, problem: None }
+    let loaded = match read {
+        Ok(file) => {
+            let (gates, pause_timeouts) = (file.gates.len(), file.pause_timeouts);
+            tracing::info!(%path, gates, pause_timeouts, "read the gates file");
+            Loaded {
+                last_good: file,
+                problem: None,
             }
-            Err(problem) => {
-                tracing::error!(%path, %problem, "cannot read the gates file; holding every taint");
-                Loaded { last_good: loaded.last_good.clone(), problem: Some(format!("{path}: {problem}")) }
+        }
+        Err(problem) => {
+            let (before, problem) = (sender.borrow(), format!("{path}: {problem}"));
+            if before.problem.as_ref() == Some(&problem) {
+                return;
             }
-        });
-    });
+            tracing::error!("cannot read the gates file, so every taint is held: {problem}");
+            Loaded {
+                last_good: before.last_good.clone(),
+                problem: Some(problem),
+            }
+        }
+    };
+    sender.send_replace(Arc::new(loaded));
 }

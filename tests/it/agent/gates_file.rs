@@ -127,6 +127,26 @@ fn a_file_that_is_missing_at_the_start_holds_every_taint_until_it_comes() {
 }
 
 #[test]
+fn a_file_that_could_not_be_opened_is_tried_again_although_it_has_not_changed() {
+    use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+    let node = Node::builder().taint(TAINT).create();
+    let agent = Agent::on(&node).gates("gates: {}").start();
+    agent.await_log("read the gates file");
+    let pid = Pid::from_raw(agent.pid().try_into().unwrap());
+    let none = Rlimit {
+        current: Some(0),
+        ..getrlimit(Resource::Nofile)
+    };
+    let usual = prlimit(pid, Resource::Nofile, none).unwrap();
+
+    let check = Switch::passing();
+    agent.set_gates(file_of(check.gate()));
+    agent.await_log("gates.yaml: too many open files");
+    prlimit(pid, Resource::Nofile, usual).unwrap();
+    await_released(&node);
+}
+
+#[test]
 fn a_restart_with_an_unreadable_file_forgets_no_gate() {
     let check = Switch::passing();
     let node = Node::builder().taint(TAINT).create();
