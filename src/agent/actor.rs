@@ -139,13 +139,16 @@ fn steps(action: &Action, node: &Node) -> Vec<Step> {
     };
     let before = &node.spec.taints;
     let after = patch.taints.as_ref().unwrap_or(before);
-    let only_in = |these: &[Taint], those: &[Taint], verb, past| -> Vec<Step> {
+    let only_in = |these: &[Taint], those: &[Taint], verb, past| {
         let differing = these.iter().filter(|taint| !those.contains(taint));
-        differing
-            .map(|taint| notable(verb, past, &format!("the taint {taint}")))
-            .collect()
+        let object = match &differing.map(Taint::to_string).collect::<Vec<_>>()[..] {
+            [] => return None,
+            [one] => format!("the taint {one}"),
+            several => format!("the taints {}", several.join(", ")),
+        };
+        Some(notable(verb, past, &object))
     };
-    let mut steps = only_in(before, after, "remove", "removed");
+    let mut steps = Vec::from_iter(only_in(before, after, "remove", "removed"));
     steps.extend(only_in(after, before, "add", "added"));
     match patch.annotations.get(SCALE_DOWN_DISABLED) {
         Some(Some(_)) => steps.push(notable("set", "set", "scale-down protection")),

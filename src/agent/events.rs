@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 use tracing::{info, warn};
 
 use crate::cluster::Api;
+use crate::gate::AGENT;
 use crate::gate::limits::GATES_PER_NODE;
 use crate::model::{Backoff, Condition, Event, Node};
 
@@ -62,7 +63,12 @@ impl Events {
         for (name, old) in before.gate_conditions() {
             let same = |new: &&Condition| new.kind == old.kind && new.reason == old.reason;
             if let Some(new) = set.iter().find(same) {
-                info!(reason = %new.reason, "{}gate {name}: {}", self.lead(), new.message);
+                let subject = if name == AGENT {
+                    String::new()
+                } else {
+                    format!("gate {name}: ")
+                };
+                info!(reason = %new.reason, "{}{subject}{}", self.lead(), new.message);
             }
         }
     }

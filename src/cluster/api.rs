@@ -130,9 +130,16 @@ impl Api {
             .ok()
             .map(|status: Status| status.message)
             .filter(|message| !message.is_empty());
+        let message = match message {
+            // The server's own message is that one word.
+            Some(word) if code == 401 => {
+                format!("the API server does not accept the credentials: {word}")
+            }
+            message => message.unwrap_or(fallback),
+        };
         Err(ApiError::Status {
             code,
-            message: message.unwrap_or(fallback),
+            message,
             retry_after: seconds
                 .map(|seconds| Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER)),
         })
@@ -216,10 +223,16 @@ pub(super) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
 }
 
 pub(super) fn unreachable(error: &(dyn std::error::Error + 'static)) -> ApiError {
-    ApiError::Unreachable(format!(
-        "cannot reach the API server: {}",
+    // TLS and HTTP each have obscure words of their own for this.
+    let cut = std::iter::successors(Some(error), |&error| error.source())
+        .filter_map(|error| error.downcast_ref::<std::io::Error>())
+        .any(|error| error.kind() == std::io::ErrorKind::UnexpectedEof);
+    let cause = if cut {
+        "the connection was cut".to_owned()
+    } else {
         human::cause(error)
-    ))
+    };
+    ApiError::Unreachable(format!("cannot reach the API server: {cause}"))
 }
 
 async fn connect(access: &Access) -> Result<Client, ConnectError> {

@@ -61,9 +61,11 @@ impl<'a> Tracked<'a> {
             .keys()
             .filter(|name| !scene.gates.by_name.contains_key(*name));
         let missing = undeclared.filter_map(|name| {
+            let doubt = scene.doubt.as_ref()?;
+            let why = format!("it cannot be found, and does not count as removed because {doubt}");
             Some(Self {
                 missing: true,
-                ..Self::new(name, Err(scene.doubt.clone()?), None, scene)
+                ..Self::new(name, Err(why), None, scene)
             })
         });
         declared.chain(missing).collect()

@@ -175,7 +175,11 @@ fn a_removed_gate_takes_the_taint_that_it_held_again_with_unless_the_gates_are_i
 
     node.set_gate("broken", "checks: [");
     node.remove_gate("data");
-    node.await_message("data", "Invalid", "gate broken");
+    node.await_message(
+        "data",
+        "Invalid",
+        "not count as removed because the gate broken",
+    );
     assert!(node.get().has_taint(HOLD));
 
     node.remove_gate("broken");
