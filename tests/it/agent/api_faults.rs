@@ -47,6 +47,7 @@ fn it_outlives_an_api_server_that_is_down_at_the_start_and_is_killed_later() {
     cluster.stop();
     check.pass();
     agent.await_log("could not remove the taint");
+    assert!(!agent.logs().contains("close_notify"), "{}", agent.logs());
     check.fail();
     cluster.restart();
     node.set_gate("seen", "checks: [label: seen]");
@@ -55,6 +56,9 @@ fn it_outlives_an_api_server_that_is_down_at_the_start_and_is_killed_later() {
 
     check.pass();
     await_released(&node);
+
+    // Only a server that has been restarted has forgotten its first versions, and says so itself.
+    assert_expiry_is_routine(&cluster, |rule| rule.at_resource_version(1));
 }
 
 #[test]
@@ -62,11 +66,12 @@ fn it_backs_off_while_every_connection_is_cut() {
     let check = Switch::failing();
     let node = gated(check.gate());
     let history = node.record();
-    let (proxy, _agent) = watched(&node);
+    let (proxy, agent) = watched(&node);
     node.await_event("Waiting");
 
     proxy.go_down();
     assert_backs_off(&proxy, is_list);
+    assert!(!agent.logs().contains("EOF"), "{}", agent.logs());
     assert_never_released(&history);
     check.pass();
     assert_backs_off(&proxy, changes_taints);
@@ -241,7 +246,7 @@ fn a_silent_watch_is_replaced_and_none_is_asked_to_last_four_minutes() {
     let (first, second) = (Switch::failing(), Switch::passing());
     let node = gated(first.gate());
     let (proxy, agent) = watched(&node);
-    node.await_event("Waiting");
+    await_waiting(&node);
     eventually("a watch", || !proxy.matching(Request::is_watch).is_empty());
 
     proxy.silence_watches();
@@ -272,7 +277,7 @@ fn a_silent_watch_hides_no_edit_from_a_release() {
     let node = gated(first.gate());
     let history = node.record();
     let (proxy, agent) = watched(&node);
-    node.await_event("Waiting");
+    await_waiting(&node);
     eventually("a watch", || !proxy.matching(Request::is_watch).is_empty());
 
     proxy.silence_watches();
@@ -287,31 +292,26 @@ fn a_silent_watch_hides_no_edit_from_a_release() {
     assert_few_requests(&proxy, 20);
 }
 
+/// `expire` makes a watch fail as one from too old a `resourceVersion` does.
+#[track_caller]
+fn assert_expiry_is_routine(cluster: &Cluster, expire: fn(Rule) -> Rule) {
+    let (first, second) = (Switch::failing(), Switch::passing());
+    let node = cluster.node().gated("data", first.gate()).create();
+    let proxy = Proxy::to(cluster);
+    let (other, edited) = (node.clone(), second.gate());
+    let missed = move |_: &Exchange| other.set_gate("data", edited.clone());
+    proxy.add(expire(Rule::on(Request::is_watch).times(1).before(missed)));
+    let agent = Agent::on(&node).through(&proxy).start();
+
+    await_released(&node);
+    eventually("a second list", || proxy.matching(is_list).len() > 1);
+    assert!(!agent.logs().contains("WARN"), "{}", agent.logs());
+    assert_few_requests(&proxy, 16);
+}
+
 #[test]
 fn an_expired_resource_version_is_routine() {
-    let status = json!({"kind": "Status", "code": 410, "reason": "Expired", "message": "too old resource version"});
-    let in_the_stream = Answer::new(
-        200,
-        format!("{}\n", json!({"type": "ERROR", "object": status})),
-    );
-    for answer in [in_the_stream, Answer::new(410, status.to_string())] {
-        let (first, second) = (Switch::failing(), Switch::passing());
-        let node = gated(first.gate());
-        let proxy = Proxy::to(cluster());
-        let (other, edited) = (node.clone(), second.gate());
-        let missed = move |_: &Exchange| other.set_gate("data", edited.clone());
-        proxy.add(
-            Rule::on(Request::is_watch)
-                .times(1)
-                .before(missed)
-                .answer_with(answer),
-        );
-        let agent = Agent::on(&node).through(&proxy).start();
-
-        await_released(&node);
-        assert!(!agent.logs().contains("WARN"), "{}", agent.logs());
-        assert_few_requests(&proxy, 16);
-    }
+    assert_expiry_is_routine(cluster(), |rule| rule.answer(410));
 }
 
 #[test]

@@ -211,6 +211,33 @@ fn a_control_plane_node_or_one_that_someone_else_marked_is_kept_until_the_mark_g
 }
 
 #[test]
+fn a_node_that_a_finalizer_keeps_is_deleted_once() {
+    let check = Switch::failing();
+    let node = gated(fatal(&check));
+    node.patch(json!({"metadata": {"finalizers": ["karpenter.sh/termination"]}}));
+    let proxy = Proxy::to(cluster());
+    let mut agent = deleting_agent(&node).through(&proxy).start();
+
+    await_spared(&node, &check, "already being deleted");
+    agent.restart();
+    check.await_attempts(15);
+    let mut deletes = proxy.matching(is_delete);
+    deletes.retain(|delete| delete.status != Some(409));
+    assert_eq!(deletes.len(), 1);
+    node.patch(json!({"metadata": {"finalizers": null}}));
+}
+
+#[test]
+fn a_stall_deletes_the_node_as_a_timeout_does() {
+    let check = Switch::failing();
+    let node = gated(check.gate_with(json!({"stallTimeout": "500ms", "onTimeout": "deleteNode"})));
+    let _agent = deleting_agent(&node).start();
+
+    await_deleted(&node);
+    assert_says(&node.await_event("DeletingNode").message, "no progress");
+}
+
+#[test]
 fn its_own_scale_down_protection_does_not_stop_it() {
     let check = Switch::failing();
     let node = gated(check.gate_with(

@@ -124,6 +124,10 @@ fn at_rest_it_keeps_one_watch_and_neither_writes_nor_probes() {
     let (proxy, mut agent) = watched(&node);
     node.await_event("Released");
     let (attempts, writes) = (check.attempts(), proxy.writes().len());
+    // Cut before the reply to the last Event has arrived, the agent would send that again.
+    consistently("no write", Duration::from_secs(2), || {
+        proxy.writes().len() == writes
+    });
     check.fail();
     driver.set_ready(false);
 

@@ -53,6 +53,7 @@ pub struct Rule {
     before: Option<Hook>,
     after: Option<Hook>,
     answer: Option<Answer>,
+    resource_version: Option<u64>,
     drop_reply: bool,
     matched: AtomicUsize,
     hits: AtomicUsize,
@@ -68,6 +69,7 @@ impl Rule {
             before: None,
             after: None,
             answer: None,
+            resource_version: None,
             drop_reply: false,
             matched: AtomicUsize::new(0),
             hits: AtomicUsize::new(0),
@@ -113,6 +115,14 @@ impl Rule {
     pub fn answer_with(self, answer: Answer) -> Self {
         Self {
             answer: Some(answer),
+            ..self
+        }
+    }
+
+    /// Forwards a read as if it had asked for this `resourceVersion`.
+    pub fn at_resource_version(self, version: u64) -> Self {
+        Self {
+            resource_version: Some(version),
             ..self
         }
     }
@@ -324,8 +334,17 @@ impl Shared {
             return answer.write(stream);
         }
 
+        // Of two values for one parameter, the API server takes the first.
+        let target = match rule.resource_version {
+            Some(version) => {
+                request
+                    .target
+                    .replacen('?', &format!("?resourceVersion={version}&"), 1)
+            }
+            None => request.target.clone(),
+        };
         let mut forward = upstream
-            .bare_request(&request.method, &request.target)
+            .bare_request(&request.method, &target)
             .body(request.body.clone());
         for (name, value) in request
             .headers
