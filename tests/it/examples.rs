@@ -10,7 +10,7 @@ struct Example {
 }
 
 impl Example {
-    /// Renders the chart with the example's values, and validates its gates and its other files.
+    /// Renders the chart with the example's values, and validates both them and the gates file.
     fn validated(name: &str) -> Self {
         let dir = repo_path("manifests/examples").join(name);
         let chart = helm_template("nodegate", "default")
@@ -21,6 +21,7 @@ impl Example {
             rendered: objects_in(&chart.succeeds().stdout),
             dir,
         };
+        assert_no_problems(&example.read("values.yaml"));
         assert_no_problems(example.gates_file());
         example
     }
