@@ -99,8 +99,8 @@ fn describe(pod: &Pod, state: &str) -> String {
         text += &format!(": {}", waiting.reason);
     }
     match containers()
-        .map(|container| u64::from(container.restart_count))
-        .sum::<u64>()
+        .map(|container| i64::from(container.restart_count))
+        .sum::<i64>()
     {
         0 => text,
         1 => text + ", 1 restart",

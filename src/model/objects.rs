@@ -30,6 +30,7 @@ pub struct Metadata {
     pub uid: String,
     pub resource_version: String,
     pub creation_timestamp: Option<Timestamp>,
+    #[serde(deserialize_with = "any_time")]
     pub deletion_timestamp: Option<Timestamp>,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
@@ -53,7 +54,9 @@ pub struct Condition {
     pub status: String,
     pub reason: String,
     pub message: String,
+    #[serde(deserialize_with = "any_time")]
     pub last_heartbeat_time: Option<Timestamp>,
+    #[serde(deserialize_with = "any_time")]
     pub last_transition_time: Option<Timestamp>,
 }
 
@@ -153,7 +156,7 @@ pub struct PodStatus {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus {
-    pub restart_count: u32,
+    pub restart_count: i32,
     pub state: ContainerState,
 }
 
@@ -212,6 +215,13 @@ pub struct CsiNodeSpec {
 #[serde(default)]
 pub struct CsiDriver {
     pub name: String,
+}
+
+/// The API server takes times past the last that jiff has. One such must not hide its whole object,
+/// so it reads as long ago.
+fn any_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
+    let text = Option::<String>::deserialize(deserializer)?;
+    Ok(text.map(|text| text.parse().unwrap_or(Timestamp::UNIX_EPOCH)))
 }
 
 fn null_as_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
