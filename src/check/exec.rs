@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use super::tools::{blocking, children::Leash};
 use super::{Attempt, Context, Judged, Probe, settle};
 use crate::gate::kind::host;
-use crate::model::{Verdict, human};
+use crate::model::{Outcome, Verdict, human};
 
 pub struct Exec {
     pub spec: host::Exec,
@@ -23,6 +23,13 @@ impl Probe for Exec {
 }
 
 impl Exec {
+    /// An installer may put a program in a host path. One that the image lacks is lacking on every
+    /// node, and must not time them all out.
+    fn may_yet_come(&self) -> bool {
+        let roots = self.context.allowed_roots();
+        roots.is_none_or(|roots| roots.iter().any(|root| self.spec.program.starts_with(root)))
+    }
+
     async fn judge(&self) -> Judged {
         let program = self.spec.program.display();
         // Links are not resolved here: in busybox, `true` and `sh` are the same file.
@@ -55,9 +62,16 @@ impl Exec {
                         "cannot run {program}: permission denied for uid {uid}; make it executable"
                     ))
                 }
-                Err(error) if error.kind() == ErrorKind::NotFound => Verdict::fail(format!(
-                    "{program} or its interpreter does not exist here; in a pod, it must be in the image or a mounted path"
-                )),
+                Err(error) if error.kind() == ErrorKind::NotFound => Verdict::new(
+                    if self.may_yet_come() {
+                        Outcome::Fail
+                    } else {
+                        Outcome::Unusable
+                    },
+                    format!(
+                        "{program} or its interpreter does not exist here; in a pod, it must be in the image or a mounted path"
+                    ),
+                ),
                 Err(error) => {
                     Verdict::fail(format!("cannot run {program}: {}", human::cause(&error)))
                 }

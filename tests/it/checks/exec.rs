@@ -146,3 +146,21 @@ fn as_pid_1_the_agent_is_left_with_no_child_and_no_zombie() {
     eventually_eq("its children", || children_of(agent), [0; 0]);
     assert!(launcher.is_running());
 }
+
+#[test]
+fn a_program_that_the_image_lacks_is_unusable_and_one_that_may_be_installed_is_awaited() {
+    let host = scratch();
+    let (lacking, coming) = (Path::new("/not/in/the/image"), host.path().join("tool"));
+    let cases = [
+        (json!({"exec": [lacking]}), "Unusable", "in the image"),
+        (json!({"exec": [coming]}), "Fail", "does not exist"),
+    ];
+    let node = held_by(cases.iter().map(|(check, ..)| check.clone()));
+    let agent = Agent::on(&node).allow_path(host.path()).listen();
+    let agent = agent
+        .arg("--allow-exec")
+        .arg(lacking)
+        .arg("--allow-exec")
+        .arg(&coming);
+    await_verdicts(&agent.start(), &cases);
+}
