@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use clap::Args;
 use tokio::sync::watch;
@@ -60,7 +60,17 @@ impl Input {
             None => None,
         };
         let node = match &observer {
-            Some(observer) => Some(self.first_sight(observer, outage).await?),
+            Some(observer) => {
+                let limit = shortest_timeout(&declared)
+                    .filter(|_| outage == Outage::Wait && !pause_timeouts);
+                let sight = tokio::time::timeout(
+                    limit.unwrap_or(Duration::MAX),
+                    self.first_sight(observer, outage),
+                );
+                Some(sight.await.map_err(|_| {
+                    CannotTell("a gate timed out before the Node could be read".into())
+                })??)
+            }
             None => None,
         };
         let variables = node
@@ -231,6 +241,16 @@ impl Input {
     fn blame(&self, problem: &Problem) -> CannotTell {
         CannotTell(format!("{}: {problem}", display_name(&self.file)))
     }
+}
+
+fn shortest_timeout(declared: &[FileGate]) -> Option<Duration> {
+    let gates = declared
+        .iter()
+        .filter_map(|gate| gate.gate(&Variables::placeholders()).ok());
+    gates
+        .flat_map(|gate| [gate.timeout, gate.stall_timeout])
+        .flatten()
+        .min()
 }
 
 pub fn display_name(file: &Path) -> String {

@@ -195,3 +195,22 @@ fn a_signal_ends_it_while_it_waits_for_its_input() {
     waiting.signal(Signal::TERM);
     waiting.wait().exits(2);
 }
+
+#[test]
+fn a_timeout_ends_it_even_before_the_node_has_been_read() {
+    let node = Node::builder().create();
+    let proxy = Proxy::to(cluster());
+    proxy.add(Rule::on(|_| true).answer(503));
+    let prepared = Agent::on(&node).through(&proxy).prepare();
+    let agent = prepared.command();
+    nodegate()
+        .args(["wait", "-"])
+        .envs(
+            agent
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        )
+        .run_with_input("{checks: [label: a], timeout: 1s}")
+        .exits(2)
+        .says("timed out before the Node could be read");
+}
