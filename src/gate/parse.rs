@@ -20,6 +20,15 @@ pub const FIELDS: [&str; 8] = [
     "protectFromScaleDown",
     "addTaints",
 ];
+const BOUNDS: Bounds = Bounds {
+    bytes: GATE_BYTES,
+    depth: DEPTH,
+};
+/// Within these, a gate that is over a limit can still tell its taint. All the annotations of a Node fit.
+const LOOSE_BOUNDS: Bounds = Bounds {
+    bytes: 4 * GATE_BYTES,
+    depth: 4 * DEPTH,
+};
 const MODES: [(&str, Mode); 3] = [
     ("startup", Mode::Startup),
     ("boot", Mode::Boot),
@@ -33,37 +42,14 @@ const ON_TIMEOUT: [(&str, OnTimeout); 3] = [
 
 /// A gate that stands alone, as in an annotation.
 pub fn from_text(name: &str, text: &str, variables: &Variables) -> Result<Gate, Broken> {
-    if text.len() > GATE_BYTES {
-        // All the annotations of a Node fit in this, so an oversized one can still tell its taint.
-        let tree = yaml::document(
-            text,
-            Bounds {
-                bytes: 4 * GATE_BYTES,
-                depth: DEPTH,
-            },
-        );
-        let taint = tree.ok().and_then(|tree| intended_taint(name, &tree, &[]));
-        return Err(Broken {
-            taint,
-            problem: yaml::too_large(GATE_BYTES),
-        });
-    }
-    let tree = yaml::document(
-        text,
-        Bounds {
-            bytes: GATE_BYTES,
-            depth: DEPTH,
-        },
-    );
-    from_tree(
-        name,
-        &tree.map_err(|problem| Broken {
-            taint: None,
+    let tree = yaml::document(text, BOUNDS).map_err(|problem| {
+        let tree = yaml::document(text, LOOSE_BOUNDS).ok();
+        Broken {
+            taint: tree.and_then(|tree| intended_taint(name, &tree, &[])),
             problem,
-        })?,
-        &[],
-        variables,
-    )
+        }
+    })?;
+    from_tree(name, &tree, &[], variables)
 }
 
 /// `extra` names the fields that the caller reads itself.

@@ -251,6 +251,10 @@ fn a_broken_gate_names_its_taint_unless_there_is_any_doubt() {
         ("checks: []", Some(DEFAULT_TAINT)),
         ("checks: [file: /a]\ntimout: 1s", Some(DEFAULT_TAINT)),
         ("taint: mine\nwhatever: 1", Some("mine")),
+        (
+            "taint: mine\nchecks: [[[[[[[[[[[[[[[[[[[[]]]]]]]]]]]]]]]]]]]]",
+            Some("mine"),
+        ),
         ("checks: [", None),
         ("just words", None),
         ("taint: not a key", None),
