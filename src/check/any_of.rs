@@ -1,5 +1,6 @@
 //! `anyOf`: one of several kinds passes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::StreamExt;
@@ -12,51 +13,71 @@ use crate::gate::Kind;
 use crate::model::{Outcome, Verdict};
 
 pub struct AnyOf {
-    members: Vec<(String, Box<dyn Probe>)>,
+    members: Vec<Member>,
+}
+
+struct Member {
+    name: String,
+    reads_cluster: bool,
+    probe: Box<dyn Probe>,
+}
+
+impl Member {
+    async fn attempt(&mut self, attempt: Attempt) -> Verdict {
+        let verdict = attempt_in_time(self.probe.as_mut(), attempt).await;
+        Verdict {
+            message: format!("{}: {}", self.name, verdict.message),
+            ..verdict
+        }
+    }
 }
 
 impl AnyOf {
     pub fn new(members: &[Kind], context: &Context, wake: &Arc<Notify>) -> Self {
+        let member = |kind: &Kind| Member {
+            name: kind.default_name(),
+            reads_cluster: kind.reads_cluster(),
+            probe: probe(kind, context, wake),
+        };
         Self {
-            members: members
-                .iter()
-                .map(|kind| (kind.default_name(), probe(kind, context, wake)))
-                .collect(),
+            members: members.iter().flat_map(Kind::leaves).map(member).collect(),
         }
+    }
+
+    /// Attempts the members that are `wanted`, up to the first pass, so one that hangs delays nothing.
+    async fn first_pass(
+        &mut self,
+        attempt: Attempt,
+        wanted: fn(&Member) -> bool,
+        others: &mut BTreeMap<usize, Verdict>,
+    ) -> Option<Verdict> {
+        let mut attempts = FuturesUnordered::new();
+        for (index, member) in self.members.iter_mut().enumerate() {
+            if wanted(member) {
+                attempts.push(async move { (index, member.attempt(attempt).await) });
+            }
+        }
+        while let Some((index, verdict)) = attempts.next().await {
+            if verdict.outcome == Outcome::Pass {
+                return Some(verdict);
+            }
+            others.insert(index, verdict);
+        }
+        None
     }
 }
 
 impl Probe for AnyOf {
     fn attempt(&mut self, attempt: Attempt) -> BoxFuture<'_, Verdict> {
-        let mut attempts = FuturesUnordered::new();
-        for (index, (name, member)) in self.members.iter_mut().enumerate() {
-            attempts.push(async move {
-                let verdict = attempt_in_time(member.as_mut(), attempt).await;
-                (
-                    index,
-                    Verdict {
-                        message: format!("{name}: {}", verdict.message),
-                        ..verdict
-                    },
-                )
-            });
-        }
         Box::pin(async move {
-            let mut verdicts = Vec::new();
-            while let Some((index, verdict)) = attempts.next().await {
-                // The first pass settles it, so a member that hangs delays nothing.
-                if verdict.outcome == Outcome::Pass {
-                    return verdict;
+            let mut verdicts = BTreeMap::new();
+            // A verdict counts as made on the facts at its end, and a slow member may outlast them.
+            for wanted in [|_: &Member| true, |member: &Member| member.reads_cluster] {
+                if let Some(pass) = self.first_pass(attempt, wanted, &mut verdicts).await {
+                    return pass;
                 }
-                verdicts.push((index, verdict));
             }
-            verdicts.sort_by_key(|(index, _)| *index);
-            none_passed(
-                &verdicts
-                    .into_iter()
-                    .map(|(_, verdict)| verdict)
-                    .collect::<Vec<_>>(),
-            )
+            none_passed(&Vec::from_iter(verdicts.into_values()))
         })
     }
 

@@ -179,7 +179,7 @@ impl Repeater {
 
     fn due(&self, last: &Standing, interval: Duration, woken: bool) -> Instant {
         let facts_moved =
-            self.check.kind.reads_cluster() && self.context.facts.borrow().changed > last.started;
+            self.check.kind.reads_cluster() && self.context.facts.borrow().changed > last.finished;
         let on_time = last.counted + interval;
         if woken || facts_moved {
             // A costly probe rests for as long as it worked.

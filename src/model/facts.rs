@@ -15,7 +15,7 @@ pub struct Facts {
     pub pods: Feed<Pod>,
     /// At most one.
     pub csi_nodes: Feed<CsiNode>,
-    /// When anything that a check reads last changed. An attempt that began earlier is out of date.
+    /// When anything that a check reads last changed. An attempt that ended earlier is out of date.
     pub changed: Instant,
 }
 

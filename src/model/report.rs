@@ -51,6 +51,16 @@ pub struct CheckReport {
 }
 
 impl CheckReport {
+    /// Of a check whose gate it has released.
+    pub fn retired(check: &Check) -> Self {
+        Self {
+            verdict: Outcome::Pass,
+            message: "passed, and is no longer attempted".to_owned(),
+            passing: true,
+            ..Self::new(check, None)
+        }
+    }
+
     pub fn new(check: &Check, standing: Option<&Standing>) -> Self {
         Self {
             name: check.name.clone(),

@@ -1,6 +1,6 @@
 //! Which conditions to write now. Every watcher of Nodes in the cluster pays for each write.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 
@@ -10,6 +10,9 @@ use crate::gate::AGENT;
 use crate::model::{
     Action, CONDITION_PREFIX, Change, Condition, Event, GateReport, Reason, Report,
 };
+
+/// After a restart, what the Node says stands for this long while a first attempt goes on.
+const SLOW_FIRST_ATTEMPT: Duration = Duration::from_secs(3);
 
 /// What has been written lately to one condition.
 #[derive(Debug, Default)]
@@ -64,7 +67,8 @@ pub fn patch(
             .iter()
             .find(|gate| gate.name == row.name && gate.may_change_soon());
         if unsettled.is_some_and(|gate| {
-            old.is_some_and(|old| will_do_for_now(old, reason)) || !draft.has_come(gate.patience)
+            old.is_some_and(|old| will_do_for_now(old, reason, gate, draft))
+                || !draft.has_come(gate.patience())
         }) {
             continue;
         }
@@ -141,7 +145,16 @@ fn says_the_same(old: &Condition, new: &Condition) -> bool {
     old.reason == new.reason && old.status == new.status
 }
 
-/// While verdicts are on their way, a condition can stay unless it claims a release that is over.
-fn will_do_for_now(old: &Condition, reason: Reason) -> bool {
-    old.status != "True" || reason == Reason::Released
+/// Whether a condition can stay while verdicts are on their way, which saves writing it twice.
+fn will_do_for_now(old: &Condition, reason: Reason, gate: &Tracked<'_>, draft: &mut Draft) -> bool {
+    match Reason::parse(&old.reason) {
+        _ if old.status == "True" => reason == Reason::Released,
+        // A last look is soon over.
+        _ if !gate.lacks_a_verdict() => true,
+        Some(Reason::TimedOut | Reason::Stalled) => gate.record.timed_out,
+        Some(old) if old == reason || matches!(old, Reason::Blocked | Reason::Refused) => {
+            !draft.has_come(gate.first_seen + SLOW_FIRST_ATTEMPT)
+        }
+        _ => false,
+    }
 }

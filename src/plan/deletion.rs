@@ -68,11 +68,12 @@ pub fn decide(
         .position(|gate| asks(gate) && gate.expiry.is_some())
         .map(|index| &mut tracked[index])
     else {
-        // While a timeout is only being confirmed again, what is known of the pods still holds.
+        // While a timeout is only being confirmed again, what is known of the pods still holds, and
+        // their watch keeps its backoff.
         if tracked
             .iter()
             .any(|gate| asks(gate) && gate.record.timed_out && gate.settling)
-            && history.deletion.listing.is_some()
+            && forbidden(scene, history).is_none()
         {
             return Some(Deletion {
                 watches_pods: true,

@@ -65,6 +65,9 @@ pub fn report(
 }
 
 fn checks(gate: &Tracked<'_>) -> Vec<CheckReport> {
+    if let Some(done) = gate.usable().filter(|_| gate.running().is_none()) {
+        return done.checks.iter().map(CheckReport::retired).collect();
+    }
     gate.checks
         .iter()
         .map(|(check, standing)| CheckReport::new(check, *standing))

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Draft, History, Scene, Tracked, release};
 use crate::gate::Taint;
 use crate::model::state::{self, Phase, Record, SCALE_DOWN_DISABLED, State};
-use crate::model::{Action, Change, NodePatch};
+use crate::model::{Action, Change, NodePatch, Outcome};
 
 pub fn build(
     tracked: &[Tracked<'_>],
@@ -34,7 +34,7 @@ pub fn build(
     let hasty = draft.changes.is_empty()
         && tracked
             .iter()
-            .any(|gate| gate.may_change_soon() && !draft.has_come(gate.patience));
+            .any(|gate| gate.may_change_soon() && !draft.has_come(gate.patience()));
     if hasty || scene.node.metadata.deletion_timestamp.is_some() {
         return None;
     }
@@ -105,7 +105,7 @@ fn lift_hold_of_removed(
 /// Whether the scale-down annotation is on the Node, and is the one that we set.
 pub fn is_protecting(scene: &Scene<'_>, history: &History) -> bool {
     let annotations = &scene.node.metadata.annotations;
-    let forgotten = history.protecting && !annotations.contains_key(state::ANNOTATION);
+    let forgotten = history.protecting && scene.stored == State::default();
     (scene.stored.protecting || forgotten)
         && annotations
             .get(SCALE_DOWN_DISABLED)
@@ -119,9 +119,11 @@ fn wants_protection(tracked: &[Tracked<'_>], protecting: bool) -> bool {
             Phase::HeldAtStartup | Phase::HeldAfterReboot
         ) && !gate.record.timed_out
     });
-    // A slip in a gate must not cost the node its download, so a broken one keeps what there is.
+    // A slip in a gate must not cost the node its download, so one that cannot be used keeps
+    // what there is. It sets none, as no timeout would end it.
     waiting.any(|gate| {
         gate.usable()
+            .filter(|_| !gate.has(Outcome::Unusable))
             .map_or(protecting, |declared| declared.protect_from_scale_down)
     })
 }

@@ -24,6 +24,8 @@ pub struct Clock {
     running: Option<Now>,
     /// This process has seen it stopped, even if it could not write that down.
     was_stopped: bool,
+    /// This process has seen it in the state, so if it is not there, someone has deleted that.
+    was_stored: bool,
     /// A record's time, an instant, and how long the clock had run by then.
     reading: Option<(Timestamp, Instant, Duration)>,
 }
@@ -40,6 +42,10 @@ pub fn judge(gate: &mut Tracked<'_>, scene: &Scene<'_>, history: &mut History, d
             ..Clock::default()
         };
     };
+    if clock.was_stored && gate.record.clock.is_none() {
+        *clock = Clock::default();
+    }
+    clock.was_stored = gate.record.clock.is_some();
     let running = *clock.running.get_or_insert(scene.now);
     let started = match gate.record.clock {
         Some(stored) if !clock.was_stopped || stored > running.wall => stored,

@@ -22,6 +22,8 @@ pub struct Tracked<'a> {
     /// It has a record, and would count as removed were the gates not in doubt.
     pub missing: bool,
     pub pattern: Option<TaintPattern>,
+    /// What a broken gate seems to name. The taint in its record may be the true one, so it holds both.
+    seeming: Option<TaintPattern>,
     /// What is to be stored.
     pub record: Record,
     /// How it stands before this plan releases anything.
@@ -35,8 +37,8 @@ pub struct Tracked<'a> {
     pub obstacle: Option<Obstacle>,
     /// An attempt is on its way that may change everything.
     pub settling: bool,
-    /// Until when writes wait for it to settle.
-    pub patience: Instant,
+    /// When this process began the run.
+    pub first_seen: Instant,
     looks: BTreeMap<usize, Instant>,
 }
 
@@ -78,11 +80,19 @@ impl<'a> Tracked<'a> {
         scene: &Scene<'_>,
     ) -> Self {
         let record = scene.stored.gates.get(name).cloned().unwrap_or_default();
+        let (pattern, seeming) = match gate {
+            Ok(_) => (pattern, None),
+            Err(_) => (
+                TaintPattern::parse(&record.taint).ok().or(pattern.clone()),
+                pattern,
+            ),
+        };
         Self {
             name,
             gate,
             missing: false,
-            pattern: pattern.or_else(|| TaintPattern::parse(&record.taint).ok()),
+            pattern,
+            seeming,
             phase: record.phase,
             record,
             run: RunId::default(),
@@ -91,7 +101,7 @@ impl<'a> Tracked<'a> {
             expiry: None,
             obstacle: None,
             settling: false,
-            patience: scene.now.instant,
+            first_seen: scene.now.instant,
             looks: BTreeMap::new(),
         }
     }
@@ -114,9 +124,10 @@ impl<'a> Tracked<'a> {
                 || self.record.held_with.as_ref() == Some(&taint.key)
                 || taint.key == status_key(self.name)
         };
-        self.pattern.as_ref().is_some_and(|pattern| {
-            pattern.matches(taint) || (taint.is_hold() && holds_again_with(pattern))
-        })
+        self.pattern
+            .iter()
+            .chain(&self.seeming)
+            .any(|pattern| pattern.matches(taint) || (taint.is_hold() && holds_again_with(pattern)))
     }
 
     /// Picks up the verdicts of the current run. Those of any other say nothing about this hold.
@@ -133,10 +144,9 @@ impl<'a> Tracked<'a> {
             self.record.round,
             self.gate.as_ref().err(),
         ));
-        self.patience = history
+        self.first_seen = history
             .gate(self.name, self.run, scene.now.instant)
-            .first_seen
-            + FIRST_VERDICTS;
+            .first_seen;
         let Some(gate) = self.running() else {
             return;
         };
@@ -150,7 +160,16 @@ impl<'a> Tracked<'a> {
             .enumerate()
             .map(|(index, check)| (check, standing(index)))
             .collect();
-        self.settling = self.checks.iter().any(|(_, standing)| standing.is_none());
+        self.settling = self.lacks_a_verdict();
+    }
+
+    pub fn lacks_a_verdict(&self) -> bool {
+        self.checks.iter().any(|(_, standing)| standing.is_none())
+    }
+
+    /// Until when writes wait for it to settle.
+    pub fn patience(&self) -> Instant {
+        self.first_seen + FIRST_VERDICTS
     }
 
     /// Whether some check's outcome is `outcome`. One that has not been attempted is `Pending`.
@@ -188,12 +207,11 @@ impl<'a> Tracked<'a> {
         for (index, (check, standing)) in self.checks.iter().enumerate() {
             // The check whose pass is the moment need not be asked again.
             let by_passing = standing.and_then(|standing| standing.passing_since) >= Some(moment);
-            let needed = (!by_passing)
-                .then_some(moment)
-                .max(check.kind.reads_cluster().then_some(scene.facts.changed));
-            if let Some(needed) =
-                needed.filter(|needed| standing.is_none_or(|standing| standing.started < *needed))
-            {
+            let too_old = !by_passing && standing.is_none_or(|standing| standing.started < moment);
+            let changed = scene.facts.changed;
+            let outdated = check.kind.reads_cluster()
+                && standing.is_none_or(|standing| standing.finished < changed);
+            if let Some(needed) = too_old.then_some(moment).max(outdated.then_some(changed)) {
                 self.looks
                     .entry(index)
                     .and_modify(|look| *look = needed.max(*look))

@@ -86,6 +86,7 @@ fn status_says_what_the_condition_says_and_each_verdict() {
     assert_eq!(report, json!({"ready": false, "gates": [gate]}));
     node.label("ready", "yes");
     eventually("ready", || status(&agent)["ready"] == true);
+    assert_eq!(status(&agent)["gates"][0]["checks"][0]["verdict"], "Pass");
 }
 
 #[test]

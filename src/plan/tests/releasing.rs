@@ -512,3 +512,28 @@ fn state_format_1_is_read_whole() {
         .run(2 * MINUTE)
         .expect("a", "TimedOut", "");
 }
+
+#[test]
+fn a_gate_that_is_emptied_still_holds_the_taint_that_it_shared() {
+    let (mut world, shared) = (World::new(), "example.com/shared:NoSchedule");
+    world
+        .gate("a", "taint: example.com/shared")
+        .gate("b", "taint: example.com/shared")
+        .add_taint(shared);
+    world
+        .pass("a")
+        .run(MINUTE)
+        .declare("b", "")
+        .run(MINUTE)
+        .restart()
+        .run(MINUTE);
+    world
+        .expect("a", "Blocked", "gate b")
+        .expect("b", "Invalid", "empty")
+        .expect_taints(&[shared]);
+    world
+        .gate("b", "taint: example.com/shared")
+        .pass("b")
+        .run(MINUTE)
+        .expect_taints(&[]);
+}

@@ -273,3 +273,36 @@ fn protection_outlives_a_slip_in_the_gate_and_a_deleted_state_but_not_the_gate()
     assert_eq!(world.remove_gate("a").run(MINUTE).protection(), None);
     assert!(!world.node.metadata.annotations.contains_key(ANNOTATION));
 }
+
+#[test]
+fn deleting_the_state_starts_the_clock_again() {
+    let mut world = World::holding("timeout: 1h");
+    world.run(50 * MINUTE).annotate(ANNOTATION, None);
+    world.run(59 * MINUTE).expect("a", "Waiting", "");
+    world.run(2 * MINUTE).expect("a", "TimedOut", "");
+}
+
+#[test]
+fn protection_is_lifted_although_the_state_was_damaged() {
+    let mut world = World::holding("timeout: 1h, protectFromScaleDown: true");
+    world
+        .run(MINUTE)
+        .annotate(ANNOTATION, Some("junk"))
+        .run(MINUTE);
+    assert_eq!(world.protection(), Some("true"));
+    assert_eq!(world.pass("a").run(MINUTE).protection(), None);
+}
+
+#[test]
+fn a_gate_that_was_never_usable_does_not_keep_its_node() {
+    let mut world = World::holding("timeout: 1h, protectFromScaleDown: true");
+    assert_eq!(
+        world.set("a", Outcome::Unusable).run(HOUR).protection(),
+        None
+    );
+    assert_eq!(world.fail("a").run(MINUTE).protection(), Some("true"));
+    assert_eq!(
+        world.set("a", Outcome::Unusable).run(MINUTE).protection(),
+        Some("true")
+    );
+}

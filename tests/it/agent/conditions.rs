@@ -161,3 +161,25 @@ fn the_longest_names_and_messages_fit_in_an_event() {
     node.await_message(&gate, "Waiting", "503");
     assert!(node.await_event("Waiting").message.len() <= 1024);
 }
+
+#[test]
+fn a_slow_first_attempt_does_not_leave_an_old_reason_standing() {
+    let silent = HttpServer::answering(Answer::Hang);
+    let node = gated("checkz: []");
+    let _agent = Agent::on(&node).start();
+    node.await_reason("data", "Invalid");
+
+    let slow = json!({"http": silent.url("/"), "attemptTimeout": "1h"});
+    node.set_gate("data", json!({"checks": [slow, {"label": "absent"}]}));
+    node.await_message("data", "Waiting", "label absent");
+}
+
+#[test]
+fn a_time_at_the_end_of_the_calendar_does_not_hide_the_node() {
+    let node = gated("checks: [condition: Theirs]");
+    let end = "9999-12-31T23:59:59Z";
+    let theirs = json!({"type": "Theirs", "status": "True", "lastTransitionTime": end, "lastHeartbeatTime": end});
+    node.patch_status(json!({"conditions": [theirs]}));
+    let _agent = Agent::on(&node).start();
+    await_released(&node);
+}

@@ -283,3 +283,17 @@ fn the_event_is_tried_again_but_cannot_stop_the_deletion() {
         assert_eq!(announced, failures == 1);
     }
 }
+
+#[test]
+fn a_pod_watch_that_fails_keeps_its_backoff_while_the_timeout_is_confirmed_again() {
+    let server = HttpServer::answering(503);
+    let check = json!({"anyOf": [{"label": "absent"}, {"http": server.url("/")}]});
+    let node = gated(json!({"checks": [check], "timeout": "500ms", "onTimeout": "deleteNode"}));
+    let proxy = Proxy::to(cluster());
+    let refused = proxy.add(Rule::on(|request| request.path.ends_with("/pods")).answer(403));
+    let _agent = deleting_agent(&node).through(&proxy).start();
+
+    node.await_message("data", "TimedOut", "cannot be listed");
+    let period = std::time::Duration::from_secs(3);
+    consistently("the listings are few", period, || refused.hits() < 25);
+}

@@ -229,3 +229,24 @@ fn wait_follows_the_cluster_once_it_is_given_a_node() {
     node.label("up", "true");
     waiting.wait().succeeds();
 }
+
+#[test]
+fn a_slow_member_of_any_of_is_not_undone_by_changes_to_the_node() {
+    for (answer, reason) in [(200, "Released"), (503, "TimedOut")] {
+        let node = Node::builder().taint(&startup_taint("gate")).create();
+        let (cluster, path, status) = (node.cluster.clone(), node.path(), answer);
+        let server = HttpServer::with(move |_| {
+            cluster.patch(
+                &path,
+                json!({"metadata": {"labels": {"noise": unique("n")}}}),
+            );
+            // Slow enough for the agent to hear of the change before the answer.
+            std::thread::sleep(std::time::Duration::from_millis(300));
+            status.into()
+        });
+        let check = json!({"anyOf": [{"label": "absent"}, {"http": server.url("/")}]});
+        node.set_gate("gate", json!({"checks": [check], "timeout": "1s"}));
+        let _agent = Agent::on(&node).start();
+        node.await_reason("gate", reason);
+    }
+}
