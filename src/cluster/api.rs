@@ -2,41 +2,23 @@
 //! late would act on an old verdict, so retrying is the caller's decision.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use http::header::{CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
-use http::{HeaderValue, Method, Request, Response};
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{Method, Request, Response};
+use kube::Client;
 use kube::client::Body;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use kube::{Client, Config};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::connect::{Access, ConnectError, connect};
 use crate::model::{ApiError, human};
 
 /// Longer than a webhook's default of 10 s, so that its own failure is what gets reported.
 const DEADLINE: Duration = Duration::from_secs(15);
 /// A server that asks for more is probably a misconfigured proxy.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
-
-/// How to find the cluster, as kubectl does.
-#[derive(Clone, Debug, Default)]
-pub struct Access {
-    pub kubeconfig: Option<PathBuf>,
-    pub context: Option<String>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ConnectError {
-    #[error("cannot use the kubeconfig: {0}")]
-    Kubeconfig(String),
-    #[error("no cluster is configured ({0}); pass --kubeconfig or set KUBECONFIG")]
-    NoCluster(String),
-    #[error("cannot make a client for the cluster: {0}")]
-    Client(String),
-}
 
 #[derive(Clone)]
 pub struct Api(Arc<Shared>);
@@ -233,55 +215,4 @@ pub(super) fn unreachable(error: &(dyn std::error::Error + 'static)) -> ApiError
         human::cause(error)
     };
     ApiError::Unreachable(format!("cannot reach the API server: {cause}"))
-}
-
-async fn connect(access: &Access) -> Result<Client, ConnectError> {
-    let mut config = configuration(access).await?;
-    config.default_retry = false;
-    config.headers.push((
-        USER_AGENT,
-        HeaderValue::from_static(concat!("nodegate/", env!("CARGO_PKG_VERSION"))),
-    ));
-    // With no CA given, kube insists on the system's store even where no certificate will be checked.
-    if config.cluster_url.scheme_str() == Some("http") || config.accept_invalid_certs {
-        config.root_cert.get_or_insert_default();
-    }
-    Client::try_from(config).map_err(|error| ConnectError::Client(error.to_string()))
-}
-
-async fn configuration(access: &Access) -> Result<Config, ConnectError> {
-    let named = access.kubeconfig.is_some()
-        || access.context.is_some()
-        || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
-    let kubeconfig = match access
-        .kubeconfig
-        .as_ref()
-        .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
-    {
-        Err(KubeconfigError::FindPath | KubeconfigError::ReadConfig(..)) if !named => {
-            return Config::incluster().map_err(|error| {
-                ConnectError::NoCluster(format!("no kubeconfig, and not in a pod: {error}"))
-            });
-        }
-        read => read.map_err(kubeconfig_error)?,
-    };
-    let options = KubeConfigOptions {
-        context: access.context.clone(),
-        ..KubeConfigOptions::default()
-    };
-    Config::from_custom_kubeconfig(kubeconfig, &options)
-        .await
-        .map_err(kubeconfig_error)
-}
-
-/// Only the first line: a YAML error goes on to quote the file, tokens and all.
-fn kubeconfig_error(error: KubeconfigError) -> ConnectError {
-    ConnectError::Kubeconfig(
-        error
-            .to_string()
-            .lines()
-            .next()
-            .unwrap_or_default()
-            .to_owned(),
-    )
 }

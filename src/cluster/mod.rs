@@ -1,12 +1,14 @@
 //! The only code that talks to the API server. It yields facts and carries out actions.
 
 mod api;
+mod connect;
 pub mod list;
 mod observer;
 mod watch;
 mod write;
 
-pub use api::{Access, Api, ConnectError};
+pub use api::Api;
+pub use connect::{Access, ConnectError};
 pub use observer::Observer;
 pub use watch::{Update, follow};
 pub use write::EVENTS_PATH;
