@@ -9,8 +9,8 @@ use crate::stage::{GATE, Stage, bare_patch};
 use crate::support::*;
 
 const ROUNDS: usize = 100;
-/// Lets the writes of the contestant before die down.
-const SETTLE: Duration = Duration::from_millis(150);
+/// Lets the last contestant's writes die down, and makes the gates file as old as a pod's would be.
+const SETTLE: Duration = Duration::from_millis(210);
 const SHELL_LOOP: &str = r#"until [ -e "$0" ]; do sleep 1; done; exec "$@""#;
 
 pub fn after_the_marker() {

@@ -85,19 +85,29 @@ pub fn bare_patch(user: &Api, node: &Node) {
 }
 
 fn watch_releases(cluster: &Cluster) -> Receiver<Instant> {
-    let watch = cluster.bare_request("GET", "/api/v1/nodes?watch=true");
-    let watch = watch.bearer_auth(&cluster.token).send().unwrap();
-    let (sender, receiver) = channel();
+    let (api, (sender, receiver)) = (Api::clone(cluster), channel());
     std::thread::spawn(move || {
-        let mut tainted = HashSet::new();
-        for line in BufReader::new(watch).lines().map_while(Result::ok) {
-            let seen = Instant::now();
-            let node = serde_json::from_str::<Value>(&line).unwrap()["object"].take();
-            let name = text(&node["metadata"]["name"]);
-            if !items(&node["spec"]["taints"]).is_empty() {
-                tainted.insert(name.to_owned());
-            } else if tainted.remove(name) && sender.send(seen).is_err() {
-                return;
+        let (mut tainted, mut version) = (HashSet::new(), "0".to_owned());
+        // The API server ends a watch that falls behind, as one does when hundreds of Nodes change at once.
+        while let Ok(watch) = api
+            .bare_request(
+                "GET",
+                &format!("/api/v1/nodes?watch=true&resourceVersion={version}"),
+            )
+            .bearer_auth(&api.token)
+            .send()
+        {
+            for line in BufReader::new(watch).lines().map_while(Result::ok) {
+                let seen = Instant::now();
+                let node = serde_json::from_str::<Value>(&line).unwrap()["object"].take();
+                assert_eq!(node["kind"], "Node", "{node}");
+                version = text(&node["metadata"]["resourceVersion"]).to_owned();
+                let name = text(&node["metadata"]["name"]);
+                if !items(&node["spec"]["taints"]).is_empty() {
+                    tainted.insert(name.to_owned());
+                } else if tainted.remove(name) && sender.send(seen).is_err() {
+                    return;
+                }
             }
         }
     });
