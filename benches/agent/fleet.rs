@@ -60,8 +60,9 @@ fn fleet(size: usize) -> Cost {
     let anonymous = agents
         .iter()
         .map(|agent| Usage { pid: agent.pid() }.anonymous());
+    let [served, throttled] = stage.requests_since(before);
     let cost = Cost {
-        requests_each: (stage.requests() - before) as f64 / size as f64,
+        requests_each: (served + throttled) as f64 / size as f64,
         anonymous_each: anonymous.sum::<u64>() / size as u64,
     };
 
@@ -75,7 +76,7 @@ fn fleet(size: usize) -> Cost {
     );
     table::row(
         &format!("{size} agents: requests from start to rest"),
-        &format!("{:.0}", cost.requests_each * size as f64),
+        &format!("{served} served, {throttled} throttled"),
         &format!("{size}"),
         &format!("{:.1} a node", cost.requests_each),
         "at most 10",

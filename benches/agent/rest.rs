@@ -29,7 +29,10 @@ pub fn waiting_and_at_rest() {
     let (version, probes) = (node.record(), server.hits());
     let (requests, cpu) = (stage.requests(), usage.cpu_time());
     probe_for(AT_REST, &agent);
-    let (requests, cpu) = (stage.requests() - requests, usage.cpu_time() - cpu);
+    let (requests, cpu) = (
+        stage.requests_since(requests).iter().sum::<u64>(),
+        usage.cpu_time() - cpu,
+    );
     let (writes, probes) = (version.versions().len() - 1, server.hits() - probes);
     memory("at rest", usage);
 

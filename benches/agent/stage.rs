@@ -64,18 +64,24 @@ impl Stage {
         self.releases.recv_timeout(PATIENCE).expect("a release")
     }
 
-    /// How many requests of ServiceAccounts the API server has served or refused, by its own count.
-    pub fn requests(&self) -> u64 {
-        let counters = ["dispatched", "rejected"]
-            .map(|fate| format!("apiserver_flowcontrol_{fate}_requests_total{{"));
+    /// How many requests of ServiceAccounts the API server has served, and how many it has turned
+    /// away with 429, by its own count.
+    pub fn requests(&self) -> [u64; 2] {
         let metrics = self.cluster.get("/metrics");
-        let lines = text(&metrics).lines().filter(|line| {
-            counters.iter().any(|counter| line.starts_with(counter))
-                && line.contains(r#"flow_schema="service-accounts""#)
-        });
-        lines
-            .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
-            .sum()
+        ["dispatched", "rejected"].map(|fate| {
+            let counter = format!("apiserver_flowcontrol_{fate}_requests_total{{");
+            let lines = text(&metrics).lines().filter(|line| {
+                line.starts_with(&counter) && line.contains(r#"flow_schema="service-accounts""#)
+            });
+            lines
+                .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
+                .sum()
+        })
+    }
+
+    pub fn requests_since(&self, before: [u64; 2]) -> [u64; 2] {
+        let now = self.requests();
+        [now[0] - before[0], now[1] - before[1]]
     }
 }
 
