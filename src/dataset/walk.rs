@@ -28,8 +28,9 @@ use super::watch::Watch;
 /// Fewer names than this are visited sooner than another thread is of use.
 const NAMES_FOR_ONE_THREAD: u64 = 250;
 /// For this long, a sweep hashes new small files as it meets them, which halves their system
-/// calls. The rest go to the hashers, so that the look comes back and can show progress.
-const HASH_ON_SIGHT_FOR: Duration = Duration::from_secs(2);
+/// calls and spares a second sweep. The rest go to the hashers, so that the look comes back and
+/// can show progress.
+const HASH_ON_SIGHT_FOR: Duration = Duration::from_secs(5);
 
 pub struct Walk<'a> {
     pub site: &'a Site,
