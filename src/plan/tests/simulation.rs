@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -23,8 +24,8 @@ fn the_promises_hold_whatever_happens() {
     });
     let seeds: Range<u64> = asked.unwrap_or(0..2000);
     let verbose = seeds.end - seeds.start == 1;
-    let mut seen = [0; 4];
-    for seed in seeds.clone() {
+    let seen = [0; 4].map(AtomicUsize::new);
+    let play = |seed| {
         let mut run = Simulation {
             rng: Rng::with_seed(seed),
             world: World::new(),
@@ -36,10 +37,18 @@ fn the_promises_hold_whatever_happens() {
             "seed {seed} failed; replay it with SEEDS={seed}..{}",
             seed + 1
         );
-        seen.iter_mut()
-            .zip(run.promises.seen)
-            .for_each(|(sum, count)| *sum += count);
-    }
+        for (sum, count) in seen.iter().zip(run.promises.seen) {
+            sum.fetch_add(count, Ordering::Relaxed);
+        }
+    };
+    let cores = std::thread::available_parallelism().unwrap().get();
+    std::thread::scope(|scope| {
+        for core in 0..cores {
+            let share = seeds.clone().skip(core).step_by(cores);
+            scope.spawn(|| share.for_each(play));
+        }
+    });
+    let seen = seen.map(AtomicUsize::into_inner);
     println!("releases, timeouts, holds and deletions judged: {seen:?}");
     assert!(
         seeds.count() < 1000 || seen.iter().all(|count| *count >= 20),

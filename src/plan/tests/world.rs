@@ -334,12 +334,12 @@ impl World {
             after_call(self);
             return true;
         }
-        let due = self
-            .due(agent)
-            .into_iter()
-            .find(|(_, _, due)| *due <= self.now.instant);
-        due.map(|(run, index, _)| self.attempt(agent, run, index))
-            .is_some()
+        let mut due = self.due(agent);
+        due.retain(|(_, _, due)| *due <= self.now.instant);
+        for (run, index, _) in &due {
+            self.attempt(agent, *run, *index);
+        }
+        !due.is_empty()
     }
 
     /// The watches and the gates file catch up.
