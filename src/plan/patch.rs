@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Draft, History, Scene, Tracked, release};
 use crate::gate::Taint;
 use crate::model::state::{self, Phase, Record, SCALE_DOWN_DISABLED, State};
-use crate::model::{Action, Change, NodePatch, Outcome};
+use crate::model::{Action, Change, NodePatch};
 
 pub fn build(
     tracked: &[Tracked<'_>],
@@ -119,11 +119,9 @@ fn wants_protection(tracked: &[Tracked<'_>], protecting: bool) -> bool {
             Phase::HeldAtStartup | Phase::HeldAfterReboot
         ) && !gate.record.timed_out
     });
-    // A slip in a gate must not cost the node its download, so one that cannot be used keeps
-    // what there is. It sets none, as no timeout would end it.
+    // A slip in a gate must not cost the node its download, so a broken one keeps what there is.
     waiting.any(|gate| {
         gate.usable()
-            .filter(|_| !gate.has(Outcome::Unusable))
             .map_or(protecting, |declared| declared.protect_from_scale_down)
     })
 }

@@ -293,16 +293,13 @@ fn protection_is_lifted_although_the_state_was_damaged() {
     assert_eq!(world.pass("a").run(MINUTE).protection(), None);
 }
 
+/// A directory that root's `tar` is filling cannot be read until it is full.
 #[test]
-fn a_gate_that_was_never_usable_does_not_keep_its_node() {
+fn a_download_is_protected_while_its_check_is_unusable() {
     let mut world = World::holding("timeout: 1h, protectFromScaleDown: true");
     assert_eq!(
         world.set("a", Outcome::Unusable).run(HOUR).protection(),
-        None
-    );
-    assert_eq!(world.fail("a").run(MINUTE).protection(), Some("true"));
-    assert_eq!(
-        world.set("a", Outcome::Unusable).run(MINUTE).protection(),
         Some("true")
     );
+    assert_eq!(world.pass("a").run(MINUTE).protection(), None);
 }
