@@ -1,10 +1,10 @@
 //! `exec`: a program exits with 0.
 
-use std::io::ErrorKind;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
 use futures_util::future::BoxFuture;
+use rustix::io::Errno;
 
 use super::tools::{blocking, children::Leash};
 use super::{Attempt, Context, Judged, Probe, settle};
@@ -23,13 +23,6 @@ impl Probe for Exec {
 }
 
 impl Exec {
-    /// An installer may put a program in a host path. One that the image lacks is lacking on every
-    /// node, and must not time them all out.
-    fn may_yet_come(&self) -> bool {
-        let roots = self.context.allowed_roots();
-        roots.is_none_or(|roots| roots.iter().any(|root| self.spec.program.starts_with(root)))
-    }
-
     async fn judge(&self) -> Judged {
         let program = self.spec.program.display();
         // Links are not resolved here: in busybox, `true` and `sh` are the same file.
@@ -47,35 +40,47 @@ impl Exec {
         command.args(&self.spec.arguments);
         let leash = Leash::default();
         let run = leash.run(command);
-        Ok(
-            match blocking::run(format!("{:?}", self.spec), |_| Ok(run())).await? {
-                Ok(status) => match (status.code(), status.signal()) {
-                    (Some(0), _) => Verdict::pass("exited with 0"),
-                    (Some(code), _) => Verdict::fail(format!("exited with {code}")),
-                    (None, signal) => {
-                        Verdict::fail(format!("ended by signal {}", signal.unwrap_or_default()))
-                    }
+        let path = self.spec.program.clone();
+        let work = move |_: &_| Ok(run().map_err(|error| (error, path.exists())));
+        let status = blocking::run(format!("{:?}", self.spec), work).await?;
+        let status = status.map_err(|(error, exists)| self.not_started(&error, exists))?;
+        Ok(match (status.code(), status.signal()) {
+            (Some(0), _) => Verdict::pass("exited with 0"),
+            (Some(code), _) => Verdict::fail(format!("exited with {code}")),
+            (None, signal) => {
+                Verdict::fail(format!("ended by signal {}", signal.unwrap_or_default()))
+            }
+        })
+    }
+
+    /// What the image lacks, it lacks on every node. That is `Unusable`, so as not to time them all out.
+    fn not_started(&self, error: &std::io::Error, exists: bool) -> Verdict {
+        let program = self.spec.program.display();
+        let roots = self.context.allowed_roots();
+        let may_be_installed =
+            roots.is_none_or(|roots| roots.iter().any(|root| self.spec.program.starts_with(root)));
+        match Errno::from_io_error(error) {
+            Some(Errno::ACCESS | Errno::PERM) => Verdict::unusable(format!(
+                "cannot run {program}: permission denied for uid {}; make it executable",
+                rustix::process::geteuid().as_raw()
+            )),
+            Some(Errno::NOENT) if exists => Verdict::unusable(format!(
+                "the interpreter or dynamic loader of {program} does not exist here; in a pod, it must be in the image"
+            )),
+            Some(Errno::NOENT) => Verdict::new(
+                if may_be_installed {
+                    Outcome::Fail
+                } else {
+                    Outcome::Unusable
                 },
-                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                    let uid = rustix::process::geteuid().as_raw();
-                    Verdict::unusable(format!(
-                        "cannot run {program}: permission denied for uid {uid}; make it executable"
-                    ))
-                }
-                Err(error) if error.kind() == ErrorKind::NotFound => Verdict::new(
-                    if self.may_yet_come() {
-                        Outcome::Fail
-                    } else {
-                        Outcome::Unusable
-                    },
-                    format!(
-                        "{program} or its interpreter does not exist here; in a pod, it must be in the image or a mounted path"
-                    ),
+                format!(
+                    "{program} does not exist here; in a pod, it must be in the image or a mounted path"
                 ),
-                Err(error) => {
-                    Verdict::fail(format!("cannot run {program}: {}", human::cause(&error)))
-                }
-            },
-        )
+            ),
+            Some(Errno::NOEXEC) => Verdict::unusable(format!(
+                "{program} is not a program for this machine; a script needs a `#!` line"
+            )),
+            _ => Verdict::fail(format!("cannot run {program}: {}", human::cause(error))),
+        }
     }
 }

@@ -151,7 +151,15 @@ fn as_pid_1_the_agent_is_left_with_no_child_and_no_zombie() {
 fn a_program_that_the_image_lacks_is_unusable_and_one_that_may_be_installed_is_awaited() {
     let host = scratch();
     let (lacking, coming) = (Path::new("/not/in/the/image"), host.path().join("tool"));
+    let script = host.path().join("script");
+    // By another process, as a child forked here meanwhile would keep it open for writing.
+    Command::new("sh")
+        .args(["-c", r#"echo '#!/not/in/the/image' >"$0" && chmod +x "$0""#])
+        .arg(&script)
+        .run()
+        .succeeds();
     let cases = [
+        (json!({"exec": [script]}), "Unusable", "interpreter"),
         (json!({"exec": [lacking]}), "Unusable", "in the image"),
         (json!({"exec": [coming]}), "Fail", "does not exist"),
     ];
@@ -161,6 +169,8 @@ fn a_program_that_the_image_lacks_is_unusable_and_one_that_may_be_installed_is_a
         .arg("--allow-exec")
         .arg(lacking)
         .arg("--allow-exec")
-        .arg(&coming);
+        .arg(&coming)
+        .arg("--allow-exec")
+        .arg(&script);
     await_verdicts(&agent.start(), &cases);
 }
