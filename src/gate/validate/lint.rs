@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use url::Host;
+
 use crate::gate::file::SELECTOR;
 use crate::gate::kind::dataset::Dataset;
 use crate::gate::yaml::Node;
@@ -25,6 +27,7 @@ pub struct NodePool {
 pub struct Chart {
     pub allow: Allow,
     pub host_pid: bool,
+    pub sees_pods: bool,
 }
 
 /// Where a field's value is, or else where the map begins.
@@ -77,7 +80,11 @@ pub fn warnings(gate: &Gate, tree: &Node, setting: &Setting) -> Vec<Problem> {
         for kind in check.kind.leaves() {
             let mut messages = Vec::new();
             if let Kind::Dataset(dataset) = kind {
-                messages.extend([unmarked_index(dataset), too_long_quiet(dataset, gate)]);
+                messages.extend([
+                    unmarked_index(dataset),
+                    nested_index(dataset),
+                    too_long_quiet(dataset, gate),
+                ]);
             }
             messages.extend(setting.chart.iter().map(|chart| out_of_reach(kind, chart)));
             found.extend(messages.into_iter().flatten().map(|m| node.at.problem(m)));
@@ -109,6 +116,18 @@ fn unmarked_index(dataset: &Dataset) -> Option<String> {
     })
 }
 
+fn nested_index(dataset: &Dataset) -> Option<String> {
+    let manifest = dataset.path.join(dataset.manifest.as_ref()?);
+    let folder = manifest.parent()?;
+    let nested = folder != dataset.path && folder.starts_with(&dataset.path);
+    (nested && manifest.to_string_lossy().ends_with(".index.json")).then(|| {
+        format!(
+            "dataset: shards are looked for in `path`, not beside their index; set `path` to {}",
+            folder.display()
+        )
+    })
+}
+
 fn too_long_quiet(dataset: &Dataset, gate: &Gate) -> Option<String> {
     let quiet = dataset.quiet_for?;
     let limits = [
@@ -124,24 +143,45 @@ fn too_long_quiet(dataset: &Dataset, gate: &Gate) -> Option<String> {
 }
 
 fn out_of_reach(kind: &Kind, chart: &Chart) -> Option<String> {
-    let path: &Path = match kind {
-        Kind::File(file) => &file.path,
-        Kind::Dataset(dataset) => &dataset.path,
-        Kind::Mount(mount) => &mount.path,
-        Kind::Process(_) if !chart.host_pid => {
-            return Some("process: the agent sees none unless hostPID is true".into());
-        }
-        Kind::Exec(exec) if !chart.allow.exec.contains(&exec.program) => {
-            let program = exec.program.display();
-            return Some(format!("exec: add {program} to allow.exec"));
-        }
-        _ => return None,
+    let unseen = |path: &Path| {
+        let reachable = chart.allow.paths.iter().any(|root| path.starts_with(root));
+        (!reachable).then(|| {
+            format!(
+                "the agent cannot look at {}; add a parent of it to hostPaths",
+                path.display()
+            )
+        })
     };
-    let reachable = chart.allow.paths.iter().any(|root| path.starts_with(root));
-    (!reachable).then(|| {
-        format!(
-            "the agent cannot look at {}; add a parent of it to hostPaths",
-            path.display()
-        )
-    })
+    let unlisted = |host: &Host| {
+        let allowed = match host {
+            // What a name resolves to is known only on the node.
+            Host::Domain(name) => name == "localhost" || !chart.allow.hosts.is_empty(),
+            Host::Ipv4(address) => chart.allow.may_connect(None, (*address).into(), &[]),
+            Host::Ipv6(address) => chart.allow.may_connect(None, (*address).into(), &[]),
+        };
+        (!allowed).then(|| format!("unless {host} is the node itself, add it to allow.hosts"))
+    };
+    match kind {
+        Kind::File(file) => unseen(&file.path),
+        Kind::Dataset(dataset) => {
+            unseen(&dataset.path).or_else(|| unseen(&dataset.path.join(dataset.manifest.as_ref()?)))
+        }
+        Kind::Mount(mount) => unseen(&mount.path),
+        Kind::Http(http) => {
+            unlisted(&http.url.host()?.to_owned()).or_else(|| unseen(http.ca_file.as_ref()?))
+        }
+        Kind::Tcp(address) => unlisted(&address.host),
+        Kind::Grpc(grpc) => unlisted(&grpc.address.host),
+        Kind::Process(_) if !chart.host_pid => {
+            Some("process: the agent sees none unless hostPID is true".into())
+        }
+        Kind::Pod(_) if !chart.sees_pods => {
+            Some("pod: the agent sees none unless allow.pods is true".into())
+        }
+        Kind::Exec(exec) if !chart.allow.exec.contains(&exec.program) => Some(format!(
+            "exec: add {} to allow.exec",
+            exec.program.display()
+        )),
+        _ => None,
+    }
 }

@@ -36,8 +36,8 @@ const TELLING: [&str; 23] = [
     "tolerations",
     "updateStrategy",
 ];
-/// These might be a slip in a gates file, so they count only in a file that is named for values.
-const DOUBTFUL: [&str; 3] = ["nodeSelector", "port", "resources"];
+/// A gates file has these too, or might by a slip, so they count only in a file that is named for values.
+const DOUBTFUL: [&str; 4] = ["gates", "nodeSelector", "port", "resources"];
 
 pub fn are_these(tree: &Node, file_name: &str) -> bool {
     let has = |keys: &[&str]| keys.iter().any(|key| tree.get(key).is_some());
@@ -54,7 +54,7 @@ pub fn judge(tree: &Node, findings: &mut Findings) {
         value: Value::Map(ours.cloned().collect()),
         ..tree.clone()
     };
-    let mut paths: Vec<_> = list(tree, &["hostPaths"]);
+    let mut paths: Vec<_> = list(tree, &["hostPaths"], findings);
     let mounts = tree.get("extraVolumeMounts").map_or(&[][..], Node::items);
     paths.extend(
         mounts
@@ -64,25 +64,38 @@ pub fn judge(tree: &Node, findings: &mut Findings) {
     let chart = Chart {
         allow: Allow {
             paths,
-            hosts: Vec::new(),
-            taints: list(tree, &["allow", "taints"]),
-            add_taints: list(tree, &["allow", "addTaints"]),
-            exec: list(tree, &["allow", "exec"]),
+            hosts: list(tree, &["allow", "hosts"], findings),
+            taints: list(tree, &["allow", "taints"], findings),
+            add_taints: list(tree, &["allow", "addTaints"], findings),
+            exec: list(tree, &["allow", "exec"], findings),
             delete_node: is_on(tree, &["allow", "deleteNode"]),
         },
         host_pid: is_on(tree, &["hostPID"]),
+        sees_pods: tree.find(&["allow", "pods"]).is_none()
+            || is_on(tree, &["allow", "pods"])
+            || is_on(tree, &["allow", "deleteNode"]),
     };
     let setting = Setting {
         chart: Some(chart),
         ..Setting::default()
     };
-    findings.gates_file(GatesFile::from_tree(&gates_file), &setting);
+    let mut read = GatesFile::from_tree(&gates_file);
+    if let Ok(file) = &mut read {
+        // That is how one values file takes out a gate of another.
+        file.gates.retain(|gate| !gate.tree.is_null());
+    }
+    findings.gates_file(read, &setting);
 }
 
-fn list<T: FromStr>(tree: &Node, path: &[&str]) -> Vec<T> {
+/// An entry that cannot be read becomes a flag that no agent starts with.
+fn list<T: FromStr<Err: ToString>>(tree: &Node, path: &[&str], findings: &mut Findings) -> Vec<T> {
+    let name = &path.join(".");
     let items = tree.find(path).map_or(&[][..], Node::items).iter();
+    let read = |node| {
+        Field { name, node }.parse(|text| text.parse().map_err(|error: T::Err| error.to_string()))
+    };
     items
-        .filter_map(|item| item.as_text()?.parse().ok())
+        .filter_map(|node| read(node).map_err(|problem| findings.error(problem)).ok())
         .collect()
 }
 

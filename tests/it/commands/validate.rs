@@ -213,6 +213,17 @@ fn the_charts_values_are_held_to_what_they_allow() {
         .says("1 gate in chart values");
     for (gate, pointing_at, saying) in [
         ("checks: [file: /data/a]", "file", "hostPaths"),
+        (
+            "checks: [dataset: {path: /mnt/a, manifest: /etc/sums}]",
+            "dataset",
+            "/etc/sums",
+        ),
+        (
+            "checks: [dataset: {path: /mnt/a, marker: m, manifest: b/c.index.json}]",
+            "dataset",
+            "/mnt/a/b",
+        ),
+        ("checks: [tcp: 'store.example:80']", "tcp", "allow.hosts"),
         ("checks: [process: sshd]", "process", "hostPID"),
         ("checks: [exec: [/bin/true]]", "exec", "allow.exec"),
         ("checks: [label: a], taint: mine", "mine", "allow.taints"),
@@ -224,6 +235,28 @@ fn the_charts_values_are_held_to_what_they_allow() {
     ] {
         finds(&values(gate), "warning", pointing_at, saying);
     }
+    let pod = values("checks: [pod: {namespace: a, daemonSet: b}]");
+    finds(
+        &format!("{pod}\nallow: {{pods: false}}"),
+        "warning",
+        "pod",
+        "allow.pods",
+    );
+    finds(
+        &format!("{pod}\nallow: {{hosts: ['https://store.example']}}"),
+        "error",
+        "'https",
+        "no scheme",
+    );
+    finds(
+        &format!("{pod}\nallow: {{taints: [karpenter.sh/disrupted]}}"),
+        "error",
+        "karpenter",
+        "no allow-list",
+    );
+    validate(&format!("{pod}\n  taken-out: null"))
+        .succeeds()
+        .says("1 gate in chart values");
 }
 
 #[test]
