@@ -99,6 +99,7 @@ fn verdict(look: Look) -> Verdict {
             files_total: look.progress.files_total,
             bytes_done: look.progress.bytes_done,
             bytes_total: look.progress.bytes_total,
+            catching_up: look.progress.catching_up,
         }),
         activity: Some(look.activity),
     }

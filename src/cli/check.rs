@@ -145,7 +145,11 @@ async fn first_verdicts(session: &mut Session) -> Vec<GateReport> {
 }
 
 fn is_final(standing: &Standing) -> bool {
-    standing.verdict.outcome != Outcome::Pending || standing.verdict.progress.is_none()
+    match (standing.verdict.outcome, standing.verdict.progress) {
+        (Outcome::Pending, Some(_)) => false,
+        (Outcome::Fail, Some(progress)) => !progress.catching_up,
+        _ => true,
+    }
 }
 
 fn print(report: &Report) {

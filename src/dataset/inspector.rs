@@ -361,6 +361,8 @@ impl Inspector {
             let (manifest, tally) = (&hashers.ledger().manifest, hashers.ledger().tally());
             let verifies = spec.verify == Verify::Checksum && manifest.proves_lengths();
             progress = Progress::listed(spec, survey, &tally, hashers.bytes_in_flight(), verifies);
+            progress.catching_up =
+                tally.unverified.files > 0 && sweep.differed_at.is_none() && stuck_for.is_none();
             file_due = tally.due;
             Ok((manifest, tally))
         });

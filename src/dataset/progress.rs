@@ -27,6 +27,8 @@ pub struct Progress {
     pub time_left: Option<Duration>,
     /// Whether being done takes more than being there.
     pub verifies: bool,
+    /// Files wait to be hashed and nothing has been seen to change, so there will be more to tell.
+    pub catching_up: bool,
 }
 
 impl Progress {

@@ -406,7 +406,12 @@ impl Walker<'_> {
             survey.files += 1;
             survey.data_changed = survey.data_changed.max(stat.ctime);
             survey.bytes = survey.bytes.saturating_add(stat.size);
-            if stat.may_have_holes() {
+            let vouched_for = self
+                .walk
+                .site
+                .marked
+                .is_some_and(|marked| marked >= stat.ctime);
+            if stat.may_have_holes() && !vouched_for {
                 survey.newest_with_holes.offer(path, stat.ctime);
             }
         }

@@ -35,6 +35,8 @@ pub struct Progress {
     pub files_total: Option<u64>,
     pub bytes_done: u64,
     pub bytes_total: Option<u64>,
+    /// What is there is still being hashed, and no download is under way.
+    pub catching_up: bool,
 }
 
 impl Verdict {

@@ -367,3 +367,35 @@ fn the_agent_refuses_a_dataset_that_links_out_of_its_allowed_paths() {
     node.await_message("data", "Invalid", "--allow-path");
     assert!(node.get().has_taint(&startup_taint("data")));
 }
+
+#[test]
+fn check_finishes_hashing_what_is_there_although_a_file_is_missing() {
+    let data = Data::new();
+    let contents = noise(1, LARGE);
+    let manifest = data.list(&[("good", &contents), ("bad", &contents), ("absent", b"")]);
+    data.write("good", &contents);
+    data.write("bad", noise(2, LARGE));
+    data.fails(&manifest, "1 of 3 files verified")
+        .says("bad does not match")
+        .says("absent is missing");
+}
+
+#[test]
+fn a_marker_vouches_for_a_sparse_file_that_came_before_it() {
+    let data = Data::new();
+    File::create(data.path("sparse"))
+        .unwrap()
+        .set_len(1 << 30)
+        .unwrap();
+    data.write("_SUCCESS", "");
+    data.passes(&marker());
+}
+
+#[test]
+fn a_glob_to_ignore_may_begin_with_the_datasets_path() {
+    let data = Data::new();
+    data.write("data", "");
+    data.write("log", "");
+    let ignoring = json!({"minFiles": 2, "quietFor": "0s", "ignore": [data.path("l*")]});
+    data.fails(&ignoring, "short of minFiles");
+}

@@ -1,6 +1,6 @@
 //! Declaring a `dataset` check.
 
-use std::path::{Component, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use super::Kind;
@@ -90,7 +90,9 @@ pub(super) fn dataset(field: Field<'_>, variables: &Variables) -> Result<Kind, P
             .optional("minSize", Field::size)?
             .filter(|size| *size > 0),
         quiet_for: fields.optional("quietFor", Field::duration_or_zero)?,
-        ignore: fields.or_default("ignore", |globs| globs.list(|glob| glob.parse(check_glob)))?,
+        ignore: fields.or_default("ignore", |globs| {
+            globs.list(|glob| glob.parse(|text| ignored(text, &path)))
+        })?,
         path,
     };
     if dataset.manifest.is_none() {
@@ -115,6 +117,20 @@ fn inside(field: Field<'_>, path: PathBuf) -> Result<PathBuf, Problem> {
         Ok(path)
     } else {
         Err(field.problem("must name a file under `path`, with no `..`"))
+    }
+}
+
+/// A glob that matched nothing by a slip would let files count that were meant not to.
+fn ignored(glob: &str, dataset: &Path) -> Result<String, String> {
+    if glob
+        .split_once('{')
+        .is_some_and(|(_, rest)| rest.contains(',') && rest.contains('}'))
+    {
+        return Err("a glob has no `{a,b}`; list each alternative by itself".into());
+    }
+    match Path::new(glob).strip_prefix(dataset) {
+        Ok(inside) => check_glob(&format!("/{}", inside.display())),
+        Err(_) => check_glob(glob),
     }
 }
 

@@ -99,6 +99,10 @@ fn a_check_that_could_never_work_is_refused_with_its_fix() {
             "label: {selector: {matchExpressions: [{key: a, operator: In}]}}",
             "needs `values`",
         ),
+        (
+            "dataset: {path: /a, minFiles: 1, ignore: ['f{1,2}']}",
+            "each alternative",
+        ),
         ("anyOf: []", "the list is empty"),
         (
             "anyOf: [{file: /a, interval: 1s}]",
