@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::hashers::Hashers;
 use super::ignore::Ignore;
-use super::judge::{Ages, Evidence, Judgement, judge};
+use super::judge::{Evidence, Judgement, judge};
 use super::ledger::{Ledger, Stamp};
 use super::manifest::Problem;
 use super::progress::Meter;
@@ -13,21 +13,13 @@ use super::resolve::{Fault, as_bytes, as_path};
 use super::signals::Signals;
 use super::site::{Landmarks, Site};
 use super::stat::{Stat, WallTime};
-use super::survey::Survey;
+use super::sweep::{IDLE_PAUSE, SHORTEST_PAUSE, Sweep};
 use super::walk::Walk;
 use super::watch::{Event, Watch};
 use super::{Look, Outcome, Progress, Spec, Verify, text};
 
 /// A tree of up to this many names is swept at every look: that takes a few milliseconds.
 const CHEAP_SWEEP: u64 = 2000;
-/// While files are landing, the pause after a sweep is this many times its cost.
-const BUSY_PAUSE: u32 = 5;
-/// While nothing seems to happen it is this many times, which keeps to a few percent of a core...
-const IDLE_PAUSE: u32 = 40;
-/// ...but no longer than this, so that a change that sends no event is found in good time.
-const LONGEST_IDLE_PAUSE: Duration = Duration::from_secs(60);
-/// However many events come, they cause no more looks than one in this long.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 /// A downloader shows no unfinished file for a moment between two files, and aria2 gives a file its
 /// full size a few milliseconds before it makes its control file. inotify wakes us just then.
 const BETWEEN_STEPS: Duration = Duration::from_millis(200);
@@ -65,45 +57,6 @@ struct Unread {
     retry_at: Instant,
     /// Matches to hand on, once there is a manifest again.
     verified: Vec<Stamp>,
-}
-
-struct Sweep {
-    survey: Survey,
-    landmarks: Landmarks,
-    began: Instant,
-    began_wall: WallTime,
-    ended: Instant,
-    /// The end of the first sweep that found the tree as it is now.
-    same_since: Instant,
-    /// The beginning of the last sweep that found it otherwise.
-    differed_at: Option<Instant>,
-    is_cheap: bool,
-}
-
-impl Sweep {
-    fn busy_pause_ends(&self) -> Instant {
-        self.ended + (self.survey.cost * BUSY_PAUSE).max(SHORTEST_PAUSE)
-    }
-
-    fn idle_pause_ends(&self) -> Instant {
-        self.busy_pause_ends()
-            .max(self.ended + (self.survey.cost * IDLE_PAUSE).min(LONGEST_IDLE_PAUSE))
-    }
-
-    /// Ages as they would be at `moment`, if nothing changed after the sweep began.
-    fn ages_at(&self, moment: Instant) -> Ages {
-        Ages {
-            now: WallTime(self.began_wall.0 + (moment - self.began).as_nanos() as i64),
-            at_least: moment.saturating_duration_since(self.same_since),
-            newest_at_most: self.differed_at.map_or(Duration::MAX, |then| moment - then),
-        }
-    }
-
-    /// Writes send no events, so this checks the file most likely to be growing.
-    fn newest_has_changed(&self, site: &Site) -> bool {
-        let changed = |(path, ctime)| site.stat(path).is_none_or(|stat| stat.ctime > ctime);
-        self.survey.newest.get().is_some_and(changed)
-    }
 }
 
 impl Inspector {

@@ -26,6 +26,7 @@ mod signals;
 mod site;
 mod stat;
 mod survey;
+mod sweep;
 #[cfg(test)]
 mod tests;
 mod text;

@@ -9,8 +9,9 @@
 //! | `release` | which taints come off |
 //! | `patch` | scale-down protection, and the patch that says all of the above |
 //! | `deletion` | whether a stuck node goes |
-//! | `explain`, `conditions` | what people are told, and when |
+//! | `explain`, `agent`, `conditions` | what people are told, and when |
 
+mod agent;
 mod conditions;
 mod deletion;
 mod draft;
@@ -116,7 +117,7 @@ pub fn plan(inputs: Inputs<'_>, history: &mut History, now: Now) -> Plan {
         .or(deletion.and_then(|deletion| deletion.action));
     Plan {
         action: action.filter(|_| draft.has_come(history.next_call())),
-        events: explain::overrides(gates, history),
+        events: agent::overrides(gates, history),
         runs: tracked.into_iter().filter_map(Tracked::into_run).collect(),
         interest,
         wake: draft.wake,
