@@ -8,9 +8,8 @@ use tokio::sync::mpsc;
 use tracing::{info, warn};
 
 use crate::cluster::Api;
-use crate::gate::AGENT;
 use crate::gate::limits::GATES_PER_NODE;
-use crate::model::{Backoff, Condition, Event, Node};
+use crate::model::{Backoff, Condition, Event, Node, human};
 
 /// An Event is a courtesy: after this many tries it is dropped.
 const TRIES: u32 = 3;
@@ -63,12 +62,8 @@ impl Events {
         for (name, old) in before.gate_conditions() {
             let same = |new: &&Condition| new.kind == old.kind && new.reason == old.reason;
             if let Some(new) = set.iter().find(same) {
-                let subject = if name == AGENT {
-                    String::new()
-                } else {
-                    format!("gate {name}: ")
-                };
-                info!(reason = %new.reason, "{}{subject}{}", self.lead(), new.message);
+                let message = human::about(name, &new.message);
+                info!(reason = %new.reason, "{}{message}", self.lead());
             }
         }
     }

@@ -2,7 +2,7 @@
 //! late would act on an old verdict, so retrying is the caller's decision.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
@@ -59,11 +59,7 @@ impl Api {
 
     /// How many calls had each verb and status. No status means that no answer came.
     pub fn requests(&self) -> BTreeMap<(&'static str, Option<u16>), u64> {
-        self.0
-            .requests
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
+        lock(&self.0.requests).clone()
     }
 
     pub(super) async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, ApiError> {
@@ -129,11 +125,7 @@ impl Api {
 
     /// Makes the next call read the credentials again and use a new connection.
     pub(super) fn reconnect(&self) {
-        self.0
-            .client
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take();
+        lock(&self.0.client).take();
     }
 
     async fn in_time<T>(
@@ -168,7 +160,7 @@ impl Api {
     }
 
     async fn client(&self) -> Result<Client, ApiError> {
-        let slot = || self.0.client.lock().unwrap_or_else(PoisonError::into_inner);
+        let slot = || lock(&self.0.client);
         if let Some(client) = slot().clone() {
             return Ok(client);
         }
@@ -188,14 +180,13 @@ struct Counted<'a> {
 
 impl Drop for Counted<'_> {
     fn drop(&mut self) {
-        let mut requests = self
-            .api
-            .0
-            .requests
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut requests = lock(&self.api.0.requests);
         *requests.entry((self.verb, self.code)).or_default() += 1;
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(super) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
+use crate::gate::AGENT;
+
 /// As a gate spells it: `1h30m`.
 pub fn duration(duration: Duration) -> String {
     let signed = SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX);
@@ -20,6 +22,14 @@ pub fn bytes(bytes: u64) -> String {
             bytes as f64 / 1024f64.powi(rank as i32),
             units[rank as usize - 1]
         ),
+    }
+}
+
+/// A condition's message where it stands alone, in an Event or the log.
+pub fn about(gate: &str, message: &str) -> String {
+    match gate {
+        AGENT => message.to_owned(),
+        _ => format!("gate {gate}: {message}"),
     }
 }
 

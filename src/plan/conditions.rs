@@ -8,7 +8,7 @@ use super::rate::Budget;
 use super::{Draft, History, Scene, Tracked};
 use crate::gate::AGENT;
 use crate::model::{
-    Action, CONDITION_PREFIX, Change, Condition, Event, GateReport, Reason, Report,
+    Action, CONDITION_PREFIX, Change, Condition, Event, GateReport, Reason, Report, human,
 };
 
 /// After a restart, what the Node says stands for this long while a first attempt goes on.
@@ -128,16 +128,11 @@ fn condition(row: &GateReport, reason: Reason, now: Timestamp) -> Condition {
 }
 
 fn event(row: &GateReport, reason: Reason) -> Event {
-    let subject = if row.name == AGENT {
-        String::new()
-    } else {
-        format!("gate {}: ", row.name)
-    };
     let expected = matches!(reason, Reason::Released | Reason::Waiting | Reason::Blocked);
     Event {
         reason: reason.as_str(),
         warning: !expected,
-        message: subject + &row.message,
+        message: human::about(&row.name, &row.message),
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::{Draft, History, Scene, Tracked, explain, patch};
 use crate::gate::OnTimeout;
 use crate::model::state::SCALE_DOWN_DISABLED;
-use crate::model::{Action, Change, DELETING_NODE, Event, Feed, Node, Pod};
+use crate::model::{Action, Change, DELETING_NODE, Event, Feed, Node, Pod, human};
 
 const CONTROL_PLANE: [&str; 2] = [
     "node-role.kubernetes.io/control-plane",
@@ -141,11 +141,7 @@ fn next_step(
             .announced
             .is_none_or(|announced| now > announced + ANNOUNCEMENT_LASTS)
         {
-            let message = format!(
-                "gate {}: {}",
-                gate.name,
-                explain::expiry(gate, "deleting the Node")
-            );
+            let message = human::about(gate.name, &explain::expiry(gate, "deleting the Node"));
             Action::AnnounceDeletion(Event {
                 reason: DELETING_NODE,
                 warning: true,
