@@ -37,11 +37,7 @@ pub fn after_the_marker() {
         let mut shell = Command::new("sh");
         shell.args(["-c", SHELL_LOOP]).arg(stage.marker());
         shell.arg(kubectl.get_program()).args(kubectl.get_args());
-        shell.envs(
-            kubectl
-                .get_envs()
-                .filter_map(|(name, value)| Some((name, value?))),
-        );
+        shell.envs(environment_of(&kubectl));
         let looping = shell.start();
         // A download ends anywhere in the loop's second.
         sleep(Duration::from_millis(fastrand::u64(..1000)));

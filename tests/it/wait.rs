@@ -205,11 +205,7 @@ fn a_timeout_ends_it_even_before_the_node_has_been_read() {
     let agent = prepared.command();
     nodegate()
         .args(["wait", "-"])
-        .envs(
-            agent
-                .get_envs()
-                .filter_map(|(name, value)| Some((name, value?))),
-        )
+        .envs(environment_of(&agent))
         .run_with_input("{checks: [label: a], timeout: 1s}")
         .exits(2)
         .says("timed out before the Node could be read");

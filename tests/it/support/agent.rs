@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use super::api::merge;
 use super::node::Node;
 use super::pod::Pod;
-use super::process::{Process, Run, nodegate};
+use super::process::{Process, Run, environment_of, nodegate};
 use super::proxy::Proxy;
 use super::release::Release;
 use super::wait::{PATIENCE, eventually};
@@ -152,11 +152,7 @@ impl PreparedAgent {
         let mut command = nodegate();
         if let [program, words @ ..] = &settings.launcher[..] {
             let binary = std::mem::replace(&mut command, Command::new(program));
-            command.env_clear().envs(
-                binary
-                    .get_envs()
-                    .filter_map(|(name, value)| Some((name, value?))),
-            );
+            command.env_clear().envs(environment_of(&binary));
             command.args(words).arg(binary.get_program());
         }
         command

@@ -55,7 +55,7 @@ pub use cluster::{Cluster, cluster, unique};
 pub use http_server::{Answer, HttpServer};
 pub use node::{Condition, Event, Node, NodeBuilder, NodeState, startup_taint, taint_object};
 pub use pod::{Pod, PodBuilder};
-pub use process::{Output, Process, Run, Signal, nodegate, repo_path, tool};
+pub use process::{Output, Process, Run, Signal, environment_of, nodegate, repo_path, tool};
 pub use proxy::{Exchange, Proxy, Rule, RuleHandle};
 pub use recorder::Recorder;
 pub use release::{Release, helm_template};

@@ -1,6 +1,7 @@
 //! Running programs: the built binary, the tools, and children that cannot outlive the tests.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::io::{Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -64,6 +65,13 @@ pub fn nodegate() -> Command {
         .env("PATH", "/usr/bin:/bin")
         .env("HOME", "/nonexistent");
     command
+}
+
+/// The variables that `command` sets, for another command to take over.
+pub fn environment_of(command: &Command) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+    command
+        .get_envs()
+        .filter_map(|(name, value)| Some((name, value?)))
 }
 
 /// Ways to run a [`Command`] with its output captured.
