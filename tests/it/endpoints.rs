@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use crate::dataset_fixture::Data;
+use crate::dataset::fixture::Data;
 use crate::support::*;
 
 fn metrics(agent: &Agent) -> String {

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::dataset_fixture::*;
+use crate::dataset::fixture::*;
 use crate::support::*;
 
 fn with(mut gate: Value, fields: Value) -> Value {

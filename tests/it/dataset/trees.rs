@@ -5,7 +5,7 @@ use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::process::Command;
 use std::time::Duration;
 
-use crate::dataset_fixture::*;
+use super::fixture::*;
 use crate::support::*;
 
 /// Long enough for many attempts at the fixture's interval.

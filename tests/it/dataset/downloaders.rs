@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
-use crate::dataset_fixture::*;
+use super::fixture::*;
 use crate::support::*;
 
 const NAMES: [&str; 3] = ["one.safetensors", "two.safetensors", "three.safetensors"];

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
-use crate::dataset_fixture::*;
+use super::fixture::*;
 use crate::support::*;
 
 const AWKWARD: [&[u8]; 7] = [

@@ -1,0 +1,7 @@
+//! The dataset check.
+
+pub mod fixture;
+
+mod downloaders;
+mod manifests;
+mod trees;
