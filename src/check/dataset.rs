@@ -66,13 +66,7 @@ fn spec(declared: declared::Dataset, context: &Context) -> dataset::Spec {
         marker: declared.marker,
         manifest: declared.manifest,
         manifest_sha256: declared.manifest_sha256,
-        algorithm: declared.algorithm.map(|algorithm| match algorithm {
-            declared::Algorithm::Md5 => dataset::Algorithm::Md5,
-            declared::Algorithm::Sha1 => dataset::Algorithm::Sha1,
-            declared::Algorithm::Sha256 => dataset::Algorithm::Sha256,
-            declared::Algorithm::Sha512 => dataset::Algorithm::Sha512,
-            declared::Algorithm::Blake3 => dataset::Algorithm::Blake3,
-        }),
+        algorithm: declared.algorithm,
         verify: match declared.verify {
             declared::Verify::Checksum => dataset::Verify::Checksum,
             declared::Verify::Exists => dataset::Verify::Exists,

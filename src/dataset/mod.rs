@@ -12,6 +12,7 @@
 
 mod algorithm;
 mod batch;
+pub mod checksum;
 mod hashers;
 mod ignore;
 mod inspector;
@@ -40,7 +41,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-pub use algorithm::Algorithm;
+pub use checksum::Algorithm;
 pub use progress::Progress;
 
 use worker::{Request, Worker};

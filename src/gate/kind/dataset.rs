@@ -25,12 +25,15 @@ pub struct Dataset {
     pub ignore: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Algorithm {
     Md5,
     Sha1,
+    Sha224,
     Sha256,
+    Sha384,
     Sha512,
+    Blake2b,
     Blake3,
 }
 
@@ -53,11 +56,14 @@ const FIELDS: [&str; 10] = [
     "quietFor",
     "ignore",
 ];
-const ALGORITHMS: [(&str, Algorithm); 5] = [
+const ALGORITHMS: [(&str, Algorithm); 8] = [
     ("md5", Algorithm::Md5),
     ("sha1", Algorithm::Sha1),
+    ("sha224", Algorithm::Sha224),
     ("sha256", Algorithm::Sha256),
+    ("sha384", Algorithm::Sha384),
     ("sha512", Algorithm::Sha512),
+    ("blake2b", Algorithm::Blake2b),
     ("blake3", Algorithm::Blake3),
 ];
 
