@@ -9,6 +9,7 @@ TEST_TOOLS := etcd kube-apiserver kube-scheduler kubectl helm promtool curl rsyn
 
 .DEFAULT_GOAL := help
 .PHONY: help demo build static tools test lint fmt manifests image e2e fuzz bench bench-datasets bench-agent
+.PHONY: dist-binary dist-chart dist-checksums publish
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -42,6 +43,18 @@ manifests: ## Render manifests/nodegate.yaml from the chart
 
 image: ## Build the image IMAGE with docker, podman or buildah (ENGINE, IMAGE_FLAGS)
 	$(or $(ENGINE),$(error Install docker, podman or buildah)) build --tag $(IMAGE) $(IMAGE_FLAGS) .
+
+dist-binary: ## Archive a release binary for this machine in target/dist
+	scripts/release binary
+
+dist-chart: ## Package the chart in target/dist, naming the image REPOSITORY
+	scripts/release chart $(REPOSITORY)
+
+dist-checksums: ## Write target/dist/SHA256SUMS
+	scripts/release checksums
+
+publish: ## Push the image for amd64 and arm64, and the chart, from target/dist to REPOSITORY
+	scripts/release publish $(REPOSITORY)
 
 e2e: ## Run the main job on the disposable cluster CONTEXT, which has IMAGE
 	@scripts/e2e "$(if $(filter command line,$(origin CONTEXT)),$(CONTEXT))" "$(IMAGE)"

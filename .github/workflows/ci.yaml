@@ -1,10 +1,11 @@
-# Runs .ci/run on each change.
+# Runs .ci/run on each change, and before a release.
 name: CI
 
 on:
   push:
     branches: [main]
   pull_request:
+  workflow_call:
 
 permissions:
   contents: read
