@@ -13,9 +13,11 @@ mod check;
 mod cli;
 mod cluster;
 mod dataset;
+mod fs;
 #[cfg(any(test, fuzzing))]
 mod fuzz;
 mod gate;
+mod human;
 mod model;
 mod plan;
 

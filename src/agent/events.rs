@@ -9,7 +9,8 @@ use tracing::{info, warn};
 
 use crate::cluster::Api;
 use crate::gate::limits::GATES_PER_NODE;
-use crate::model::{Backoff, Condition, Event, Node, human};
+use crate::human;
+use crate::model::{Backoff, Condition, Event, Node};
 
 /// An Event is a courtesy: after this many tries it is dropped.
 const TRIES: u32 = 3;

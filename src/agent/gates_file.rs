@@ -14,7 +14,7 @@ use tokio::sync::{Notify, watch};
 use crate::gate::file::GatesFile;
 use crate::gate::limits::FILE_BYTES;
 use crate::gate::{Problem, text};
-use crate::model::human;
+use crate::human;
 
 /// The floor, for where inotify is blind: a link's target, a network filesystem.
 const POLL: Duration = Duration::from_secs(10);

@@ -9,7 +9,8 @@ use tokio::sync::{Notify, oneshot};
 use super::{Attempt, Context, Probe};
 use crate::dataset::{self, Look};
 use crate::gate::kind::dataset as declared;
-use crate::model::{Outcome, Progress, Verdict, human};
+use crate::human;
+use crate::model::{Outcome, Progress, Verdict};
 
 pub struct Dataset {
     dataset: dataset::Dataset,

@@ -9,7 +9,8 @@ use rustix::io::Errno;
 use super::tools::{blocking, children::Leash};
 use super::{Attempt, Context, Judged, Probe, settle};
 use crate::gate::kind::host;
-use crate::model::{Outcome, Verdict, human};
+use crate::human;
+use crate::model::{Outcome, Verdict};
 
 pub struct Exec {
     pub spec: host::Exec,

@@ -14,7 +14,7 @@ use super::tools::dir_watch::Subscription;
 use super::tools::paths::{self, Paths};
 use super::tools::{boot, sizes::at_least};
 use super::{Attempt, Context, Probe};
-use crate::dataset::resolve::Target;
+use crate::fs::resolve::Target;
 use crate::gate::kind::host;
 use crate::gate::limits::CONTAINS_BYTES;
 use crate::model::{Outcome, Verdict};

@@ -9,7 +9,8 @@ use super::tools::{blocking, hosts, paths, tls};
 use super::{Attempt, Context, Judged, Probe, settle};
 use crate::gate::kind::network;
 use crate::gate::limits::CONTAINS_BYTES;
-use crate::model::{Verdict, human};
+use crate::human;
+use crate::model::Verdict;
 
 /// As many as the kubelet's probe follows.
 const MOST_REDIRECTS: usize = 10;

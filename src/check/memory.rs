@@ -6,7 +6,8 @@ use sysinfo::{MemoryRefreshKind, System};
 use super::tools::{blocking, sizes::at_least};
 use super::{Attempt, Judged, Probe, settle};
 use crate::gate::kind::host;
-use crate::model::{Verdict, human};
+use crate::human;
+use crate::model::Verdict;
 
 pub struct Memory {
     pub spec: host::Memory,

@@ -33,7 +33,8 @@ pub use runner::Runner;
 pub use tools::children::await_programs;
 
 use crate::gate::{Allow, Kind};
-use crate::model::{Facts, Verdict, human};
+use crate::human;
+use crate::model::{Facts, Verdict};
 use tools::cluster::FromFacts;
 use tools::dir_watch::DirWatcher;
 

@@ -11,9 +11,10 @@ use futures_util::future::BoxFuture;
 
 use super::tools::{blocking, paths, sizes::at_least};
 use super::{Attempt, Context, Judged, Probe, settle};
-use crate::dataset::resolve::Fault;
+use crate::fs::resolve::Fault;
 use crate::gate::kind::host;
-use crate::model::{Verdict, human};
+use crate::human;
+use crate::model::Verdict;
 
 pub struct Mount {
     pub spec: host::Mount,

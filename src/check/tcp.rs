@@ -6,7 +6,8 @@ use tokio::net::TcpStream;
 use super::tools::hosts;
 use super::{Attempt, Context, Judged, Probe, settle};
 use crate::gate::kind::network::Address;
-use crate::model::{Verdict, human};
+use crate::human;
+use crate::model::Verdict;
 
 pub struct Tcp {
     pub address: Address,

@@ -14,7 +14,8 @@ use crate::cluster::{Api, Observer};
 use crate::gate::file::{self, FileGate, GatesFile};
 use crate::gate::names::UNNAMED;
 use crate::gate::{Gate, Kind, Problem, Variables, check_gate_name, parse, text, yaml};
-use crate::model::{Facts, Interest, Node, human};
+use crate::human;
+use crate::model::{Facts, Interest, Node};
 
 #[derive(Args)]
 pub struct Input {

@@ -8,7 +8,8 @@ use console::{StyledObject, Term, measure_text_width, style};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 
-use crate::model::{Outcome, human};
+use crate::human;
+use crate::model::Outcome;
 
 /// The first write to standard output that failed.
 static FAILURE: OnceLock<std::io::Error> = OnceLock::new();

@@ -8,7 +8,8 @@ use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::output;
 use crate::gate::Gate;
-use crate::model::{CheckReport, Outcome, Progress, human};
+use crate::human;
+use crate::model::{CheckReport, Outcome, Progress};
 
 /// In a log, news that leaves a check's verdict as it was gets a line this often at most.
 const LINE_EVERY: Duration = Duration::from_secs(5);

@@ -14,7 +14,8 @@ use super::progress::Display;
 use super::{Answer, CannotTell, output};
 use crate::gate::Gate;
 use crate::gate::names::UNNAMED;
-use crate::model::{CheckReport, Outcome, Run, RunId, Standing, human};
+use crate::human;
+use crate::model::{CheckReport, Outcome, Run, RunId, Standing};
 
 /// Wait until a gate's checks pass, here, and show their progress
 #[derive(Args)]

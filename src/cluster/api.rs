@@ -13,7 +13,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::connect::{Access, ConnectError, connect};
-use crate::model::{ApiError, human};
+use crate::human;
+use crate::model::ApiError;
 
 /// Longer than a webhook's default of 10 s, so that its own failure is what gets reported.
 const DEADLINE: Duration = Duration::from_secs(15);

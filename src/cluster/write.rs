@@ -6,7 +6,8 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::api::{Api, Call};
-use crate::model::{ApiError, Condition, Event, Node, NodePatch, Object, human};
+use crate::human;
+use crate::model::{ApiError, Condition, Event, Node, NodePatch, Object};
 
 /// Where `kubectl describe node` looks.
 pub const EVENTS_PATH: &str = "/api/v1/namespaces/default/events";

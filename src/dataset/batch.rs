@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use rustix::fs::{FileType, RawDir};
 
-use super::resolve::{Dir, Fault};
+use crate::fs::resolve::{Dir, Fault};
 
 /// Holds a thousand names or so. Threads share a large directory in batches of this size.
 const LISTING_BUFFER: usize = 64 * 1024;

@@ -5,11 +5,12 @@ use std::collections::BinaryHeap;
 use std::sync::{Arc, Mutex};
 
 use super::ledger::{Job, Ledger};
-use super::resolve::{Dir, Finder, Resolver};
+use super::lock;
 use super::signals::{Counter, Flag, Signals};
-use super::stat::WallTime;
 use super::verify::{Finding, is_unchanged, verify};
-use super::{lock, resources};
+use crate::fs::resolve::{Dir, Finder, Resolver};
+use crate::fs::resources;
+use crate::fs::stat::WallTime;
 
 /// A file to read. Large ones go first, so that no core is left with one at the end; files of
 /// about one size keep the manifest's order, which keeps neighbours together.

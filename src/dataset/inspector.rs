@@ -9,14 +9,15 @@ use super::judge::{Evidence, Judgement, judge};
 use super::ledger::{Ledger, Stamp};
 use super::manifest::Problem;
 use super::progress::Meter;
-use super::resolve::{Fault, as_bytes, as_path};
 use super::signals::Signals;
 use super::site::{Landmarks, Site};
-use super::stat::{Stat, WallTime};
 use super::sweep::{IDLE_PAUSE, SHORTEST_PAUSE, Sweep};
 use super::walk::Walk;
 use super::watch::{Event, Watch};
-use super::{Look, Outcome, Progress, Spec, Verify, text};
+use super::{Look, Outcome, Progress, Spec, Verify};
+use crate::fs::resolve::{Fault, as_bytes, as_path};
+use crate::fs::stat::{Stat, WallTime};
+use crate::human;
 
 /// A tree of up to this many names is swept at every look: that takes a few milliseconds.
 const CHEAP_SWEEP: u64 = 2000;
@@ -148,7 +149,7 @@ impl Inspector {
     fn unreachable(&mut self, fault: Fault) -> Look {
         self.last = None;
         let mut judgement = Judgement::default();
-        let subject = format!("the directory {}", text::name(as_bytes(&self.spec.path)));
+        let subject = format!("the directory {}", human::name(as_bytes(&self.spec.path)));
         judgement.fault(&subject, fault);
         Look::without_progress(judgement.outcome(), judgement.reasons().collect())
     }

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use super::ledger::{Group, State, Tally};
 use super::manifest::{Manifest, Problem, Proof};
-use super::resolve::{Fault, as_bytes};
-use super::stat::WallTime;
 use super::survey::{Newest, Survey};
 use super::verify::Flaw;
-use super::{Outcome, Spec, text};
+use super::{Outcome, Spec};
+use crate::fs::resolve::{Fault, as_bytes};
+use crate::fs::stat::WallTime;
+use crate::human;
 
 /// `quietFor` where nothing else shows that the last file has stopped growing.
 const DEFAULT_QUIET: Duration = Duration::from_secs(10);
@@ -69,7 +70,7 @@ pub fn judge(evidence: &Evidence) -> Judgement {
     }
     if let (Some(marker), Some(Err(fault))) = (&spec.marker, evidence.marker) {
         judgement.fault(
-            &format!("the marker {}", text::name(as_bytes(marker))),
+            &format!("the marker {}", human::name(as_bytes(marker))),
             fault,
         );
     }
@@ -129,7 +130,7 @@ impl Judgement {
         } else {
             Outcome::Fail
         };
-        self.reasons.push((outcome, text::fault(subject, fault)));
+        self.reasons.push((outcome, fault.describe(subject)));
     }
 
     fn listed_files(&mut self, manifest: &Manifest, tally: &Tally, stuck_for: Option<Duration>) {
@@ -146,8 +147,8 @@ impl Judgement {
         // Otherwise it would be pending for ever, and no timeout would apply.
         if let (Some(stuck_for), Some((index, _))) = (stuck_for, tally.unverified.first) {
             let (name, time) = (
-                text::name(manifest.entry(index).path),
-                text::duration(stuck_for),
+                human::name(manifest.entry(index).path),
+                human::rough_duration(stuck_for),
             );
             self.fail(format!(
                 "{name} cannot be verified: no read has returned for {time}"
@@ -156,7 +157,7 @@ impl Judgement {
     }
 
     fn manifest_problem(&mut self, spec: &Spec, problem: &Problem) {
-        let name = text::name(spec.manifest.as_deref().map_or(&[], as_bytes));
+        let name = human::name(spec.manifest.as_deref().map_or(&[], as_bytes));
         let subject = format!("the manifest {name}");
         let (outcome, rest) = match problem {
             Problem::Unreadable(fault) => return self.fault(&subject, *fault),
@@ -172,11 +173,11 @@ impl Judgement {
                 Outcome::Unusable,
                 format!(
                     " has more than the limit of {} entries",
-                    text::count(*limit)
+                    human::count(*limit)
                 ),
             ),
             Problem::OutOfMemory { entries, limit } => {
-                let (entries, limit) = (text::count(*entries), text::size(*limit));
+                let (entries, limit) = (human::count(*entries), human::size(*limit));
                 let advice = "raise it (the chart's resources)";
                 (
                     Outcome::Unusable,
@@ -197,13 +198,13 @@ impl Judgement {
             };
             self.fail(format!(
                 "{} short of minFiles{aside}",
-                text::files(least - survey.files)
+                human::files(least - survey.files)
             ));
         }
         if let Some(least) = spec.min_size.filter(|&least| survey.bytes < least) {
             self.fail(format!(
                 "{} short of minSize",
-                text::size(least - survey.bytes)
+                human::size(least - survey.bytes)
             ));
         }
     }
@@ -213,7 +214,10 @@ impl Judgement {
             spec, survey, ages, ..
         } = evidence;
         if let Some((path, _)) = survey.newest_unfinished.get() {
-            return self.fail(format!("{} shows an unfinished download", text::name(path)));
+            return self.fail(format!(
+                "{} shows an unfinished download",
+                human::name(path)
+            ));
         }
         let age = |ctime| ages.of(ctime);
         self.wait(
@@ -257,7 +261,7 @@ impl Judgement {
         let left = period.saturating_sub(age(ctime));
         if !left.is_zero() {
             self.lapses_in = self.lapses_in.max(Some(left));
-            let (name, period) = (name_in_dataset(path), text::duration(period));
+            let (name, period) = (name_in_dataset(path), human::rough_duration(period));
             self.fail(format!("{name} {why}has not yet been quiet for {period}"));
         }
     }
@@ -267,7 +271,7 @@ fn name_in_dataset(path: &[u8]) -> String {
     if path.is_empty() {
         "the directory".into()
     } else {
-        text::name(path)
+        human::name(path)
     }
 }
 
@@ -275,15 +279,15 @@ fn name_in_dataset(path: &[u8]) -> String {
 fn describe(manifest: &Manifest, group: Group) -> Option<String> {
     let (index, state) = group.first?;
     let entry = manifest.entry(index);
-    let name = text::name(entry.path);
+    let name = human::name(entry.path);
     let first = match (state, entry.proof) {
         (State::Verified, _) => return None,
         (State::Missing, _) if entry.path.trim_ascii() != entry.path => {
             format!("{name} is missing, and the manifest has white space at an end of its name")
         }
-        (State::Missing, _) => text::fault(&name, Fault::MISSING),
+        (State::Missing, _) => Fault::MISSING.describe(&name),
         (State::Unreachable(fault) | State::Flawed(Flaw::Unreadable(fault)), _) => {
-            text::fault(&name, fault)
+            fault.describe(&name)
         }
         (State::NotAFile, _) => format!("{name} is not a regular file"),
         (State::Unverified, _) => format!("verifying {name}"),
@@ -301,6 +305,6 @@ fn describe(manifest: &Manifest, group: Group) -> Option<String> {
     };
     Some(match group.files - 1 {
         0 => first,
-        others => format!("{first} (and {} more)", text::count(others)),
+        others => format!("{first} (and {} more)", human::count(others)),
     })
 }

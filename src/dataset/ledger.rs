@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use super::lock;
 use super::manifest::{Manifest, Proof};
-use super::resolve::Fault;
-use super::stat::{Stat, WallTime};
 use super::verify::{Finding, Flaw};
+use crate::fs::resolve::Fault;
+use crate::fs::stat::{Stat, WallTime};
 
 /// Up to this size, reading a file that turns out unfinished costs less than waiting to be sure.
 pub const SMALL_FILE: u64 = 256 * 1024;

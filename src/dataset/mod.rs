@@ -21,16 +21,12 @@ mod ledger;
 pub mod manifest;
 mod pool;
 mod progress;
-pub mod resolve;
-mod resources;
 mod signals;
 mod site;
-mod stat;
 mod survey;
 mod sweep;
 #[cfg(test)]
 mod tests;
-mod text;
 mod unfinished;
 mod verify;
 mod walk;

@@ -2,7 +2,8 @@
 
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use super::{lock, resources};
+use super::lock;
+use crate::fs::resources;
 
 /// Beyond this, threads mostly wait for each other inside the kernel.
 const MAX_THREADS: usize = 16;

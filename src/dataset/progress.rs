@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::time::{Duration, Instant};
 
+use super::Spec;
 use super::ledger::Tally;
 use super::survey::Survey;
-use super::{Spec, text};
+use crate::human;
 
 /// Rates are averaged over this long, so that one large file landing does not swing them.
 const WINDOW: Duration = Duration::from_secs(30);
@@ -92,31 +93,31 @@ impl Progress {
 impl fmt::Display for Progress {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         if self.files_total.is_some() {
-            write!(f, "{} of ", text::count(self.files_done))?;
+            write!(f, "{} of ", human::count(self.files_done))?;
         }
         write!(
             f,
             "{}",
-            text::files(self.files_total.unwrap_or(self.files_done))
+            human::files(self.files_total.unwrap_or(self.files_done))
         )?;
         if self.verifies {
             write!(f, " verified")?;
         }
         match self.bytes_total {
-            Some(total) => write!(f, ", {}", text::size_of(self.bytes_done, total))?,
-            None => write!(f, ", {}", text::size(self.bytes_done))?,
+            Some(total) => write!(f, ", {}", human::size_of(self.bytes_done, total))?,
+            None => write!(f, ", {}", human::size(self.bytes_done))?,
         }
-        let landed = text::size(self.bytes_landed);
+        let landed = human::size(self.bytes_landed);
         let is_news =
             self.bytes_landed > self.bytes_done && Some(self.bytes_landed) != self.bytes_total;
-        if is_news && landed != text::size(self.bytes_done) {
+        if is_news && landed != human::size(self.bytes_done) {
             write!(f, " ({landed} on disk)")?;
         }
         if let Some(rate) = self.bytes_per_second {
-            write!(f, ", {}/s", text::size(rate))?;
+            write!(f, ", {}/s", human::size(rate))?;
         }
         if let Some(left) = self.time_left {
-            write!(f, ", about {} left", text::duration(left))?;
+            write!(f, ", about {} left", human::rough_duration(left))?;
         }
         Ok(())
     }

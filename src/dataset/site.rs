@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::manifest::{Context, Entry, MAX_ENTRIES, MAX_LINE, Manifest, Problem, Proof};
-use super::resolve::{Dir, Fault, Resolver, Target, as_bytes, as_path};
 use super::signals::Signals;
-use super::stat::{FileId, Identity, Stat, WallTime};
 use super::verify::{Finding, Flaw, is_unchanged, verify};
 use super::watch::Watch;
-use super::{Algorithm, Spec, resources};
+use super::{Algorithm, Spec};
+use crate::fs::resolve::{Dir, Fault, Resolver, Target, as_bytes, as_path};
+use crate::fs::resources;
+use crate::fs::stat::{FileId, Identity, Stat, WallTime};
 
 pub struct Site {
     pub resolver: Arc<Resolver>,
@@ -35,7 +36,7 @@ pub struct Landmarks {
 impl Site {
     /// `spec.path` must be absolute.
     pub fn locate(spec: &Spec) -> Result<Self, Fault> {
-        let resolver = Arc::new(Resolver::new(spec));
+        let resolver = Arc::new(Resolver::within(spec.allowed_roots.as_deref(), &spec.path));
         let top = Dir::filesystem_root()?;
         let root = resolver.resolve(&top, &spec.path)?;
         let root_stat = root.stat;
@@ -89,7 +90,7 @@ impl Site {
 
     /// Watches the nearest directory above the dataset that exists, for the next name on the way.
     pub fn watch_for_root(spec: &Spec, watch: &Watch) {
-        let resolver = Resolver::new(spec);
+        let resolver = Resolver::within(spec.allowed_roots.as_deref(), &spec.path);
         let Ok(top) = Dir::filesystem_root() else {
             return;
         };

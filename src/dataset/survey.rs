@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::resolve::Fault;
-use super::stat::{Stat, WallTime};
+use crate::fs::resolve::Fault;
+use crate::fs::stat::{Stat, WallTime};
 
 #[derive(Default)]
 pub struct Survey {

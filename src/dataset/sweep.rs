@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use super::judge::Ages;
 use super::site::{Landmarks, Site};
-use super::stat::WallTime;
 use super::survey::Survey;
+use crate::fs::stat::WallTime;
 
 /// While files are landing, the pause after a sweep is this many times its cost.
 const BUSY_PAUSE: u32 = 5;

@@ -12,9 +12,9 @@ use sha2::{Digest, Sha256};
 use tempfile::{TempDir, tempdir};
 
 use super::judge::{Ages, Evidence, judge};
-use super::stat::WallTime;
 use super::survey::Survey;
 use super::*;
+use crate::fs::stat::WallTime;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// Too large to be hashed on sight.
@@ -460,7 +460,7 @@ fn a_file_that_shrinks_while_it_is_read_is_neither_whole_nor_flawed() {
         proof: manifest::Proof::Checksum(Algorithm::Sha256),
         digest: &digest,
     };
-    let stat = stat::Stat::of(&file).unwrap();
+    let stat = crate::fs::stat::Stat::of(&file).unwrap();
     let shrink = |_| file.as_file().set_len(10).is_ok();
     assert_eq!(
         verify::verify(file.as_file(), &stat, entry, &mut Vec::new(), shrink),

@@ -9,8 +9,8 @@ use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::algorithm::Hasher;
 use super::manifest::{Entry, Proof};
-use super::resolve::Fault;
-use super::stat::Stat;
+use crate::fs::resolve::Fault;
+use crate::fs::stat::Stat;
 
 /// Large enough that system calls cost little, small enough to stay in the processor's cache.
 pub const BUFFER: usize = 128 * 1024;

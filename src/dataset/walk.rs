@@ -16,14 +16,14 @@ use super::ignore::Ignore;
 use super::ledger::{Ledger, Now, SMALL_FILE};
 use super::lock;
 use super::pool::{self, Hand, Stack};
-use super::resolve::{Dir, Fault, Finder, as_bytes, as_path};
 use super::signals::Signals;
 use super::site::Site;
-use super::stat::{FileId, Stat, WallTime};
 use super::survey::Survey;
 use super::unfinished::{self, Unfinished};
 use super::verify::verify;
 use super::watch::Watch;
+use crate::fs::resolve::{Dir, Fault, Finder, as_bytes, as_path};
+use crate::fs::stat::{FileId, Stat, WallTime};
 
 /// Fewer names than this are visited sooner than another thread is of use.
 const NAMES_FOR_ONE_THREAD: u64 = 250;

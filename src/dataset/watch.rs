@@ -10,7 +10,7 @@ use std::sync::Mutex;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
 use super::lock;
-use super::resolve::Dir;
+use crate::fs::resolve::Dir;
 
 /// Watches are rationed per user across the whole node, so most are left for others.
 const MAX_WATCHES: usize = 2048;

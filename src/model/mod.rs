@@ -2,7 +2,6 @@
 
 mod backoff;
 mod facts;
-pub mod human;
 mod objects;
 mod plan;
 mod report;

@@ -7,8 +7,9 @@ use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 use super::rate::Budget;
 use super::{Draft, History, Scene, Tracked};
 use crate::gate::AGENT;
+use crate::human;
 use crate::model::{
-    Action, CONDITION_PREFIX, Change, Condition, Event, GateReport, Reason, Report, human,
+    Action, CONDITION_PREFIX, Change, Condition, Event, GateReport, Reason, Report,
 };
 
 /// After a restart, what the Node says stands for this long while a first attempt goes on.

@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use super::{Draft, History, Scene, Tracked, explain, patch};
 use crate::gate::OnTimeout;
+use crate::human;
 use crate::model::state::SCALE_DOWN_DISABLED;
-use crate::model::{Action, Change, DELETING_NODE, Event, Feed, Node, Pod, human};
+use crate::model::{Action, Change, DELETING_NODE, Event, Feed, Node, Pod};
 
 const CONTROL_PLANE: [&str; 2] = [
     "node-role.kubernetes.io/control-plane",

@@ -4,10 +4,9 @@ use super::deletion::Deletion;
 use super::release::Obstacle;
 use super::{Draft, History, Scene, Tracked, agent};
 use crate::gate::{AGENT, OnTimeout};
+use crate::human;
 use crate::model::state::Phase;
-use crate::model::{
-    CONDITION_PREFIX, Change, CheckReport, GateReport, Outcome, Reason, Report, human,
-};
+use crate::model::{CONDITION_PREFIX, Change, CheckReport, GateReport, Outcome, Reason, Report};
 
 /// Every watcher of Nodes pays for each byte of a condition.
 const MESSAGE_BYTES: usize = 2048;

@@ -11,7 +11,7 @@ use rustix::fs::{Dir, FileType, Mode, OFlags, openat};
 
 use crate::check::tools::blocking::Abandoned;
 use crate::check::tools::paths::{self, Paths};
-use crate::dataset::resolve::{Fault, Stop, Target};
+use crate::fs::resolve::{Fault, Stop, Target};
 use crate::gate::kind::host::is_pattern;
 use crate::model::Verdict;
 

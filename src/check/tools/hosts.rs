@@ -7,7 +7,8 @@ use url::Host;
 use super::blocking;
 use crate::check::Context;
 use crate::gate::Allow;
-use crate::model::{Verdict, human};
+use crate::human;
+use crate::model::Verdict;
 
 /// Callers connect to these very addresses, so that a second lookup cannot give others.
 pub async fn resolve(

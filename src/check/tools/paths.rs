@@ -5,8 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::check::Context;
-use crate::dataset::resolve::{Dir, Fault, Resolver, Stop, Target};
-use crate::model::{Verdict, human};
+use crate::fs::resolve::{Dir, Fault, Resolver, Stop, Target};
+use crate::human;
+use crate::model::Verdict;
 
 /// Lives for one attempt. Its methods touch the filesystem, so they may block.
 pub struct Paths {

@@ -1,6 +1,7 @@
 //! Holds a size to a minimum.
 
-use crate::model::{Verdict, human};
+use crate::human;
+use crate::model::Verdict;
 
 /// `what` follows the size in the message: `2.0 GiB free, less than 3.0 GiB`.
 pub fn at_least(bytes: u64, wanted: Option<u64>, what: &str) -> Result<(), Verdict> {

@@ -12,9 +12,9 @@ use std::path::PathBuf;
 
 use hashbrown::HashTable;
 
-use super::resolve::{Fault, as_bytes, as_path};
-use super::resources::Claim;
 use super::{Algorithm, Verify};
+use crate::fs::resolve::{Fault, as_bytes, as_path};
+use crate::fs::resources::Claim;
 
 pub const MAX_ENTRIES: u64 = 20_000_000;
 /// Far above `PATH_MAX` with a digest and escapes, and small enough to buffer.

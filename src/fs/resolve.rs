@@ -15,7 +15,6 @@ use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::path::Arg;
 
-use super::Spec;
 use super::stat::Stat;
 
 /// As many links as Linux follows in one path.
@@ -55,6 +54,29 @@ impl Fault {
     /// Whether a person must step in, as opposed to the download going on.
     pub fn is_forbidden(self) -> bool {
         matches!(self, Self::Outside | Self::Os(Errno::ACCESS | Errno::PERM))
+    }
+
+    /// A sentence on why `subject` could not be reached.
+    pub fn describe(self, subject: &str) -> String {
+        match self {
+            Self::Outside => format!(
+                "{subject} is outside the allowed directories once links are resolved: \
+             allow its directory with --allow-path (the chart's hostPaths)"
+            ),
+            Self::DeletedMount => format!(
+                "{subject} is in a directory that was deleted under this pod: \
+             restart the pod, and mount a parent that stays (the chart's hostPaths)"
+            ),
+            _ if self.is_missing() => format!("{subject} is missing"),
+            _ if self.is_forbidden() => {
+                format!(
+                    "{subject}: permission denied for uid {}; make it readable, or set the chart value readAnyFile",
+                    rustix::process::geteuid().as_raw()
+                )
+            }
+            Self::Os(Errno::LOOP) => format!("{subject} is a loop of links"),
+            Self::Os(errno) => format!("{subject} cannot be read: {errno}"),
+        }
     }
 }
 
@@ -180,10 +202,6 @@ enum Step {
 }
 
 impl Resolver {
-    pub fn new(spec: &Spec) -> Self {
-        Self::within(spec.allowed_roots.as_deref(), &spec.path)
-    }
-
     /// `None` allows everything. `wanted` is the path that is about to be followed.
     pub fn within(roots: Option<&[PathBuf]>, wanted: &Path) -> Self {
         let root = |given: &PathBuf| Root {

@@ -1,10 +1,76 @@
-//! Words names, numbers and faults for the person on call.
+//! Numbers and text as messages show them.
 
+use std::error::Error;
 use std::time::Duration;
 
-use rustix::io::Errno;
+use jiff::SignedDuration;
 
-use super::resolve::Fault;
+use crate::gate::AGENT;
+
+/// As a gate spells it: `1h30m`.
+pub fn duration(duration: Duration) -> String {
+    let signed = SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX);
+    format!("{signed:#}").replace(' ', "")
+}
+
+pub fn bytes(bytes: u64) -> String {
+    let units = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    match bytes.checked_ilog(1024) {
+        None | Some(0) => format!("{bytes} B"),
+        Some(rank) => format!(
+            "{:.1} {}",
+            bytes as f64 / 1024f64.powi(rank as i32),
+            units[rank as usize - 1]
+        ),
+    }
+}
+
+/// A condition's message where it stands alone, in an Event or the log.
+pub fn about(gate: &str, message: &str) -> String {
+    match gate {
+        AGENT => message.to_owned(),
+        _ => format!("gate {gate}: {message}"),
+    }
+}
+
+/// One line of at most `longest` bytes, with nothing that a terminal would act on.
+pub fn line(text: &str, longest: usize) -> String {
+    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}');
+    let mut line: String = text
+        .chars()
+        .map(|c| {
+            if c.is_control() || reorders(c) {
+                ' '
+            } else {
+                c
+            }
+        })
+        .collect();
+    if line.len() > longest {
+        line.truncate(line.floor_char_boundary(longest.saturating_sub('…'.len_utf8())));
+        line.push('…');
+    }
+    line
+}
+
+/// The innermost cause, which is the one that tells: `connection refused`.
+pub fn cause(error: &(dyn Error + 'static)) -> String {
+    let innermost = std::iter::successors(Some(error), |&error| error.source())
+        .last()
+        .unwrap_or(error)
+        .to_string();
+    let mut text = innermost
+        .split(" (os error")
+        .next()
+        .unwrap_or_default()
+        .to_owned();
+    if innermost.contains("(os error")
+        && let Some(first) = text.get_mut(..1)
+    {
+        first.make_ascii_lowercase();
+    }
+    text
+}
 
 /// Several names must fit in an Event's note of 1,024 bytes.
 const LONGEST_NAME: usize = 160;
@@ -78,36 +144,13 @@ fn scaled(bytes: u64) -> (String, &'static str) {
     }
 }
 
-/// `500ms`, `90s`, `21m`, `1h30m`
-pub fn duration(duration: Duration) -> String {
+/// Rounded down, for an estimate: `500ms`, `90s`, `21m`, `1h30m`
+pub fn rough_duration(duration: Duration) -> String {
     match duration.as_secs() {
         0 => format!("{}ms", duration.as_millis()),
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..3600 => format!("{}m", seconds / 60),
         seconds => format!("{}h{}m", seconds / 3600, seconds % 3600 / 60),
-    }
-}
-
-/// A sentence on why `subject` could not be reached.
-pub fn fault(subject: &str, fault: Fault) -> String {
-    match fault {
-        Fault::Outside => format!(
-            "{subject} is outside the allowed directories once links are resolved: \
-             allow its directory with --allow-path (the chart's hostPaths)"
-        ),
-        Fault::DeletedMount => format!(
-            "{subject} is in a directory that was deleted under this pod: \
-             restart the pod, and mount a parent that stays (the chart's hostPaths)"
-        ),
-        _ if fault.is_missing() => format!("{subject} is missing"),
-        _ if fault.is_forbidden() => {
-            format!(
-                "{subject}: permission denied for uid {}; make it readable, or set the chart value readAnyFile",
-                rustix::process::geteuid().as_raw()
-            )
-        }
-        Fault::Os(Errno::LOOP) => format!("{subject} is a loop of links"),
-        Fault::Os(errno) => format!("{subject} cannot be read: {errno}"),
     }
 }
 
@@ -124,7 +167,7 @@ mod tests {
         assert_eq!(size_of(183 << 30, 450 << 30), "183 of 450 GiB");
         assert_eq!(size_of((4 << 30) - 1, 4 << 30), "3.9 of 4 GiB");
         assert_eq!(size_of(12 << 20, 450 << 30), "12 MiB of 450 GiB");
-        assert_eq!(duration(Duration::from_secs(5400)), "1h30m");
+        assert_eq!(rough_duration(Duration::from_secs(5400)), "1h30m");
     }
 
     #[test]
