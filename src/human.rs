@@ -13,18 +13,6 @@ pub fn duration(duration: Duration) -> String {
     format!("{signed:#}").replace(' ', "")
 }
 
-pub fn bytes(bytes: u64) -> String {
-    let units = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-    match bytes.checked_ilog(1024) {
-        None | Some(0) => format!("{bytes} B"),
-        Some(rank) => format!(
-            "{:.1} {}",
-            bytes as f64 / 1024f64.powi(rank as i32),
-            units[rank as usize - 1]
-        ),
-    }
-}
-
 /// A condition's message where it stands alone, in an Event or the log.
 pub fn about(gate: &str, message: &str) -> String {
     match gate {
@@ -33,18 +21,30 @@ pub fn about(gate: &str, message: &str) -> String {
     }
 }
 
+/// Whether a terminal would act on `c`, or reorder the text around it.
+fn drives_a_terminal(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The same JSON, safe to print. serde_json escapes only the control characters of ASCII.
+pub fn escape_json(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c > '~' && drives_a_terminal(c) {
+            escaped += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}
+
 /// One line of at most `longest` bytes, with nothing that a terminal would act on.
 pub fn line(text: &str, longest: usize) -> String {
-    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}');
     let mut line: String = text
         .chars()
-        .map(|c| {
-            if c.is_control() || reorders(c) {
-                ' '
-            } else {
-                c
-            }
-        })
+        .map(|c| if drives_a_terminal(c) { ' ' } else { c })
         .collect();
     if line.len() > longest {
         line.truncate(line.floor_char_boundary(longest.saturating_sub('…'.len_utf8())));
@@ -80,7 +80,7 @@ pub fn name(bytes: &[u8]) -> String {
     let mut text = String::new();
     for chunk in bytes.utf8_chunks() {
         for c in chunk.valid().chars() {
-            if c.is_control() || (c.is_whitespace() && c != ' ') {
+            if drives_a_terminal(c) || (c.is_whitespace() && c != ' ') {
                 text.extend(c.escape_default());
             } else {
                 text.push(c);
@@ -115,7 +115,7 @@ pub fn files(number: u64) -> String {
     )
 }
 
-/// `450 GiB`, `1.5 MiB`
+/// `450 GiB`, `1.5 MiB`, `8.0 MiB`
 pub fn size(bytes: u64) -> String {
     let (number, unit) = scaled(bytes);
     format!("{number} {unit}")
@@ -137,9 +137,7 @@ fn scaled(bytes: u64) -> (String, &'static str) {
     let power = bytes.checked_ilog(1024).unwrap_or(0);
     let unit = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power as usize];
     match u128::from(bytes) * 10 / 1024u128.pow(power) {
-        tenths if tenths < 100 && tenths % 10 != 0 => {
-            (format!("{}.{}", tenths / 10, tenths % 10), unit)
-        }
+        tenths if tenths < 100 && power > 0 => (format!("{}.{}", tenths / 10, tenths % 10), unit),
         tenths => ((tenths / 10).to_string(), unit),
     }
 }
@@ -165,7 +163,7 @@ mod tests {
         assert_eq!(size(1536), "1.5 KiB");
         assert_eq!(size(u64::MAX), "15 EiB");
         assert_eq!(size_of(183 << 30, 450 << 30), "183 of 450 GiB");
-        assert_eq!(size_of((4 << 30) - 1, 4 << 30), "3.9 of 4 GiB");
+        assert_eq!(size_of((4 << 30) - 1, 4 << 30), "3.9 of 4.0 GiB");
         assert_eq!(size_of(12 << 20, 450 << 30), "12 MiB of 450 GiB");
         assert_eq!(rough_duration(Duration::from_secs(5400)), "1h30m");
     }

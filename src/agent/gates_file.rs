@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use futures_util::StreamExt;
-use inotify::{EventStream, Inotify, WatchMask};
 use rustix::fs::{Mode, OFlags};
 use tokio::sync::{Notify, watch};
 
+use crate::fs::threads;
+use crate::fs::watch::{Change, Watch};
 use crate::gate::file::GatesFile;
 use crate::gate::limits::FILE_BYTES;
 use crate::gate::{Problem, text};
@@ -42,12 +42,15 @@ pub async fn follow(path: Option<PathBuf>, hangups: Arc<Notify>) -> watch::Recei
 }
 
 async fn reload_for_ever(path: PathBuf, sender: watch::Sender<Arc<Loaded>>, hangups: Arc<Notify>) {
-    let mut events = watch_directory(&path);
+    let changed = Arc::new(Notify::new());
+    let _watch = watch_directory(&path, changed.clone());
     let mut known = None;
     loop {
         let reading = path.clone();
-        if let Ok(Some((identity, read))) =
-            tokio::task::spawn_blocking(move || read_if_changed(&reading, known)).await
+        if let Ok(Some((identity, read))) = threads::run("gates file".into(), move |_| {
+            read_if_changed(&reading, known)
+        })
+        .await
         {
             // A failure may pass with no change to the file, as when descriptors ran out.
             known = identity.filter(|_| read.is_ok());
@@ -56,34 +59,18 @@ async fn reload_for_ever(path: PathBuf, sender: watch::Sender<Arc<Loaded>>, hang
         tokio::select! {
             () = hangups.notified() => known = None,
             () = tokio::time::sleep(POLL) => {}
-            Some(()) = next_burst(&mut events) => {}
+            // Changes come in bursts, which are read once.
+            () = changed.notified() => tokio::time::sleep(SETTLE / 4).await,
         }
     }
 }
 
 /// A ConfigMap changes by swapping a link beside the file, so the file's own inode tells nothing.
-fn watch_directory(path: &Path) -> Option<EventStream<Vec<u8>>> {
-    let directory = std::path::absolute(path).ok()?.parent()?.to_owned();
-    let inotify = Inotify::init().ok()?;
-    let changes = WatchMask::CREATE
-        | WatchMask::DELETE
-        | WatchMask::MOVE
-        | WatchMask::CLOSE_WRITE
-        | WatchMask::ATTRIB;
-    inotify.watches().add(directory, changes).ok()?;
-    inotify.into_event_stream(vec![0; 4096]).ok()
-}
-
-async fn next_burst(events: &mut Option<EventStream<Vec<u8>>>) -> Option<()> {
-    let events = events.as_mut()?;
-    events.next().await?.ok()?;
-    let drain = async {
-        while let Some(Ok(_)) = events.next().await {
-            tokio::task::consume_budget().await
-        }
-    };
-    let _ = tokio::time::timeout(SETTLE / 4, drain).await;
-    Some(())
+fn watch_directory(path: &Path, changed: Arc<Notify>) -> Option<Watch> {
+    let path = std::path::absolute(path).ok()?;
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let directory = rustix::fs::open(path.parent()?, flags, Mode::empty()).ok()?;
+    Watch::new(directory, Change::ENTRIES, move |_| changed.notify_one()).ok()
 }
 
 fn read_if_changed(

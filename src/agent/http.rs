@@ -20,6 +20,7 @@ use tokio::task::JoinHandle;
 
 use super::{Status, metrics};
 use crate::cluster::Api;
+use crate::human;
 
 const CONNECTION_TIME: Duration = Duration::from_secs(10);
 const MOST_CONNECTIONS: usize = 64;
@@ -112,7 +113,7 @@ impl Endpoints {
             "/status" => reply(
                 StatusCode::OK,
                 "application/json",
-                format!("{}\n", serde_json::json!(status.report)),
+                human::escape_json(&format!("{}\n", serde_json::json!(status.report))),
             ),
             "/metrics" => reply(
                 StatusCode::OK,

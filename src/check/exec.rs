@@ -6,8 +6,9 @@ use std::process::Command;
 use futures_util::future::BoxFuture;
 use rustix::io::Errno;
 
-use super::tools::{blocking, children::Leash};
+use super::tools::children::Leash;
 use super::{Attempt, Context, Judged, Probe, settle};
+use crate::fs::threads;
 use crate::gate::kind::host;
 use crate::human;
 use crate::model::{Outcome, Verdict};
@@ -42,8 +43,8 @@ impl Exec {
         let leash = Leash::default();
         let run = leash.run(command);
         let path = self.spec.program.clone();
-        let work = move |_: &_| Ok(run().map_err(|error| (error, path.exists())));
-        let status = blocking::run(format!("{:?}", self.spec), work).await?;
+        let work = move |_: &_| run().map_err(|error| (error, path.exists()));
+        let status = threads::run(format!("{:?}", self.spec), work).await?;
         let status = status.map_err(|(error, exists)| self.not_started(&error, exists))?;
         Ok(match (status.code(), status.signal()) {
             (Some(0), _) => Verdict::pass("exited with 0"),

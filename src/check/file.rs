@@ -9,12 +9,12 @@ use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use tokio::sync::Notify;
 
-use super::tools::blocking::{self, Abandoned};
-use super::tools::dir_watch::Subscription;
 use super::tools::paths::{self, Paths};
 use super::tools::{boot, sizes::at_least};
 use super::{Attempt, Context, Probe};
 use crate::fs::resolve::Target;
+use crate::fs::threads::{self, Abandoned};
+use crate::fs::watch::{Change, Watch};
 use crate::gate::kind::host;
 use crate::gate::limits::CONTAINS_BYTES;
 use crate::model::{Outcome, Verdict};
@@ -24,7 +24,7 @@ pub struct File {
     spec: Arc<host::File>,
     context: Context,
     wake: Arc<Notify>,
-    subscription: Option<Arc<Subscription>>,
+    watch: Option<Watch>,
 }
 
 impl File {
@@ -33,7 +33,7 @@ impl File {
             spec: Arc::new(spec),
             context,
             wake,
-            subscription: None,
+            watch: None,
         }
     }
 }
@@ -41,20 +41,33 @@ impl File {
 impl Probe for File {
     fn attempt(&mut self, _: Attempt) -> BoxFuture<'_, Verdict> {
         let (spec, context, wake) = (self.spec.clone(), self.context.clone(), self.wake.clone());
-        let look = blocking::run(format!("{spec:?}"), move |abandoned| {
-            let search = Search::new(&spec.path, Paths::toward(&spec.path, &context)?);
-            // Before looking, so that nothing can arrive unseen in between.
-            let subscription = search.frontier().and_then(|(directory, names)| {
-                context.directories.subscribe(&directory, names, wake)
-            });
-            Ok((judge(&spec, &search, abandoned), subscription))
+        let searched = threads::run(format!("{spec:?}"), move |abandoned| {
+            let search = match Paths::toward(&spec.path, &context) {
+                Ok(paths) => Search::new(&spec.path, paths),
+                Err(verdict) => return (verdict, None),
+            };
+            // Before the search, so that nothing can arrive unseen in between.
+            let watch = watch(&search, wake);
+            (judge(&spec, &search, abandoned), watch)
         });
         Box::pin(async {
-            let (verdict, subscription) = look.await.unwrap_or_else(|verdict| (verdict, None));
-            self.subscription = subscription;
+            let searched = searched.await;
+            let (verdict, watch) = searched.unwrap_or_else(|shortage| (shortage.into(), None));
+            self.watch = watch;
             verdict
         })
     }
+}
+
+/// Wakes the check early. Polling alone is correct, so a failure here is ignored.
+fn watch(search: &Search, wake: Arc<Notify>) -> Option<Watch> {
+    let (directory, names) = search.next_change()?;
+    let watch = Watch::new(&directory.fd, Change::ENTRIES, move |event| {
+        if event.name.is_empty() || names.matches(&String::from_utf8_lossy(event.name)) {
+            wake.notify_one();
+        }
+    });
+    watch.ok()
 }
 
 fn judge(spec: &host::File, search: &Search, abandoned: &Abandoned) -> Verdict {

@@ -5,8 +5,9 @@ use reqwest::header::LOCATION;
 use reqwest::{Client, ClientBuilder, Response, redirect};
 use url::{Host, Url};
 
-use super::tools::{blocking, hosts, paths, tls};
+use super::tools::{hosts, paths, tls};
 use super::{Attempt, Context, Judged, Probe, settle};
+use crate::fs::threads;
 use crate::gate::kind::network;
 use crate::gate::limits::CONTAINS_BYTES;
 use crate::human;
@@ -74,7 +75,7 @@ impl Http {
                 .map_err(failure);
         }
         let (ca_file, context) = (self.spec.ca_file.clone(), self.context.clone());
-        let trust = blocking::run(format!("trust {ca_file:?}"), move |_| match ca_file {
+        let trust = threads::run(format!("trust {ca_file:?}"), move |_| match ca_file {
             Some(path) => {
                 let file = paths::find(&path, &context)?;
                 tls::trusting(&paths::read(&file, CA_FILE_BYTES)?)
@@ -82,7 +83,7 @@ impl Http {
             None => tls::trusting_system(),
         });
         builder
-            .tls_backend_preconfigured(trust.await?)
+            .tls_backend_preconfigured(trust.await??)
             .build()
             .map_err(failure)
     }

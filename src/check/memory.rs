@@ -3,8 +3,8 @@
 use futures_util::future::BoxFuture;
 use sysinfo::{MemoryRefreshKind, System};
 
-use super::tools::{blocking, sizes::at_least};
-use super::{Attempt, Judged, Probe, settle};
+use super::tools::sizes::at_least;
+use super::{Attempt, Judged, Probe, on_thread};
 use crate::gate::kind::host;
 use crate::human;
 use crate::model::Verdict;
@@ -17,7 +17,7 @@ impl Probe for Memory {
     fn attempt(&mut self, _: Attempt) -> BoxFuture<'_, Verdict> {
         let spec = self.spec.clone();
         // On a node that is a container, /proc/meminfo is served by FUSE and can hang.
-        Box::pin(async { settle(blocking::run("memory".into(), move |_| judge(&spec)).await) })
+        Box::pin(on_thread("memory".into(), move || judge(&spec)))
     }
 }
 
@@ -32,6 +32,6 @@ fn judge(spec: &host::Memory) -> Judged {
     at_least(system.available_memory(), spec.min_available, "available")?;
     Ok(Verdict::pass(format!(
         "enough, with {} in all",
-        human::bytes(system.total_memory())
+        human::size(system.total_memory())
     )))
 }

@@ -32,11 +32,11 @@ use tokio::sync::{Notify, watch};
 pub use runner::Runner;
 pub use tools::children::await_programs;
 
+use crate::fs::threads;
 use crate::gate::{Allow, Kind};
 use crate::human;
 use crate::model::{Facts, Verdict};
 use tools::cluster::FromFacts;
-use tools::dir_watch::DirWatcher;
 
 pub trait Probe: Send {
     /// May be dropped at any await, and asked for again.
@@ -61,16 +61,11 @@ pub struct Context {
     /// `None` on the command line, where people run their own gates with their own rights.
     allow: Option<Arc<Allow>>,
     facts: watch::Receiver<Facts>,
-    directories: DirWatcher,
 }
 
 impl Context {
     pub fn new(allow: Option<Arc<Allow>>, facts: watch::Receiver<Facts>) -> Self {
-        Self {
-            allow,
-            facts,
-            directories: DirWatcher::default(),
-        }
+        Self { allow, facts }
     }
 
     fn allowed_roots(&self) -> Option<&[PathBuf]> {
@@ -119,6 +114,12 @@ async fn attempt_in_time(probe: &mut dyn Probe, attempt: Attempt) -> Verdict {
 
 /// Lets a probe leave early with `?`: either way, what it has is a verdict.
 type Judged = Result<Verdict, Verdict>;
+
+/// Makes an attempt that may hang, on a thread. `key` is as for [`threads::run`].
+async fn on_thread(key: String, attempt: impl FnOnce() -> Judged + Send + 'static) -> Verdict {
+    let finished = threads::run(key, |_| settle(attempt())).await;
+    finished.unwrap_or_else(Verdict::from)
+}
 
 fn settle(judged: Judged) -> Verdict {
     judged.unwrap_or_else(|early| early)

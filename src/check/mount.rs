@@ -9,8 +9,8 @@ use std::path::Path;
 
 use futures_util::future::BoxFuture;
 
-use super::tools::{blocking, paths, sizes::at_least};
-use super::{Attempt, Context, Judged, Probe, settle};
+use super::tools::{paths, sizes::at_least};
+use super::{Attempt, Context, Judged, Probe, on_thread};
 use crate::fs::resolve::Fault;
 use crate::gate::kind::host;
 use crate::human;
@@ -24,9 +24,9 @@ pub struct Mount {
 impl Probe for Mount {
     fn attempt(&mut self, _: Attempt) -> BoxFuture<'_, Verdict> {
         let (spec, context) = (self.spec.clone(), self.context.clone());
-        Box::pin(async {
-            settle(blocking::run(format!("{spec:?}"), move |_| judge(&spec, &context)).await)
-        })
+        Box::pin(on_thread(format!("{spec:?}"), move || {
+            judge(&spec, &context)
+        }))
     }
 }
 
@@ -63,7 +63,7 @@ fn judge(spec: &host::Mount, context: &Context) -> Judged {
     at_least(free, spec.min_free, "free")?;
     Ok(Verdict::pass(format!(
         "{fs_type} of {} is mounted",
-        human::bytes(size)
+        human::size(size)
     )))
 }
 

@@ -6,8 +6,7 @@ use std::path::Path;
 use futures_util::future::BoxFuture;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-use super::tools::blocking;
-use super::{Attempt, Judged, Probe, settle};
+use super::{Attempt, Judged, Probe, on_thread};
 use crate::model::Verdict;
 
 /// The kernel cuts a process's name to this.
@@ -20,9 +19,7 @@ pub struct Process {
 impl Probe for Process {
     fn attempt(&mut self, _: Attempt) -> BoxFuture<'_, Verdict> {
         let name = self.name.clone();
-        Box::pin(async {
-            settle(blocking::run(format!("process {name}"), move |_| judge(&name)).await)
-        })
+        Box::pin(on_thread(format!("process {name}"), move || judge(&name)))
     }
 }
 

@@ -29,7 +29,7 @@ pub fn line(text: &str) -> bool {
 }
 
 pub fn json(value: &impl Serialize) -> bool {
-    serde_json::to_string_pretty(value).is_ok_and(|text| line(&text))
+    serde_json::to_string_pretty(value).is_ok_and(|text| line(&human::escape_json(&text)))
 }
 
 /// Why output was lost, as on a full disk. A reader that has had enough loses nothing.

@@ -15,7 +15,10 @@ use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::path::Arg;
 
+use super::Shortage;
 use super::stat::Stat;
+use crate::human;
+use crate::model::{Outcome, Verdict};
 
 /// As many links as Linux follows in one path.
 const MAX_LINKS: usize = 40;
@@ -56,16 +59,31 @@ impl Fault {
         matches!(self, Self::Outside | Self::Os(Errno::ACCESS | Errno::PERM))
     }
 
+    /// Whether it is nodegate's own trouble: it is out of descriptors or memory.
+    pub fn is_exhausted(self) -> bool {
+        matches!(self, Self::Os(errno) if Shortage::of_errno(errno).is_some())
+    }
+
+    /// The verdict of a check that could not reach `subject`.
+    pub fn verdict(self, subject: &str) -> Verdict {
+        let outcome = if self.is_forbidden() || self.is_exhausted() {
+            Outcome::Unusable
+        } else {
+            Outcome::Fail
+        };
+        Verdict::new(outcome, self.describe(subject))
+    }
+
     /// A sentence on why `subject` could not be reached.
     pub fn describe(self, subject: &str) -> String {
         match self {
             Self::Outside => format!(
                 "{subject} is outside the allowed directories once links are resolved: \
-             allow its directory with --allow-path (the chart's hostPaths)"
+             allow its directory with --allow-path (chart value hostPaths)"
             ),
             Self::DeletedMount => format!(
-                "{subject} is in a directory that was deleted under this pod: \
-             restart the pod, and mount a parent that stays (the chart's hostPaths)"
+                "{subject} is in a directory that was deleted under the pod: \
+             restart the pod, and mount a parent that stays (chart value hostPaths)"
             ),
             _ if self.is_missing() => format!("{subject} is missing"),
             _ if self.is_forbidden() => {
@@ -75,7 +93,10 @@ impl Fault {
                 )
             }
             Self::Os(Errno::LOOP) => format!("{subject} is a loop of links"),
-            Self::Os(errno) => format!("{subject} cannot be read: {errno}"),
+            Self::Os(errno) => match Shortage::of_errno(errno) {
+                Some(shortage) => shortage.to_string(),
+                None => format!("{subject} cannot be read: {}", human::cause(&errno)),
+            },
         }
     }
 }
@@ -85,7 +106,7 @@ pub struct Dir {
     pub fd: OwnedFd,
     /// Absolute, with no links in it.
     pub path: PathBuf,
-    parent: Option<Arc<Dir>>,
+    pub parent: Option<Arc<Dir>>,
 }
 
 impl Dir {

@@ -5,13 +5,14 @@ use std::ffi::{OsStr, OsString};
 use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use glob::{MatchOptions, Pattern};
 use rustix::fs::{Dir, FileType, Mode, OFlags, openat};
 
-use crate::check::tools::blocking::Abandoned;
 use crate::check::tools::paths::{self, Paths};
-use crate::fs::resolve::{Fault, Stop, Target};
+use crate::fs::resolve::{self, Fault, Stop, Target};
+use crate::fs::threads::Abandoned;
 use crate::gate::kind::host::is_pattern;
 use crate::model::Verdict;
 
@@ -71,19 +72,22 @@ impl Search {
     }
 
     /// The directory in which the next change that matters will most likely be, and to which names.
-    pub fn frontier(&self) -> Option<(PathBuf, Pattern)> {
+    pub fn next_change(&self) -> Option<(Arc<resolve::Dir>, Pattern)> {
         let exactly = |name: &OsStr| Pattern::new(&Pattern::escape(&name.to_string_lossy())).ok();
         match (self.paths.trace(&self.base), self.parts.first()) {
             (Err(Stop { fault, at }), _) => {
                 let (directory, name) = at.filter(|_| fault.is_missing())?;
-                Some((directory.path.clone(), exactly(&name)?))
+                Some((directory, exactly(&name)?))
             }
             (Ok(found), None) => {
                 let path = found.path();
-                Some((path.parent()?.to_owned(), exactly(path.file_name()?)?))
+                let parent = found
+                    .name
+                    .map_or(found.dir.parent.clone(), |_| Some(found.dir));
+                Some((parent?, exactly(path.file_name()?)?))
             }
-            (Ok(found), Some(Part::Names(names))) => Some((found.path(), names.clone())),
-            (Ok(found), Some(_)) => Some((found.path(), Pattern::new("*").ok()?)),
+            (Ok(found), Some(Part::Names(names))) => Some((found.dir, names.clone())),
+            (Ok(found), Some(_)) => Some((found.dir, Pattern::new("*").ok()?)),
         }
     }
 

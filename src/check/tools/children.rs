@@ -15,7 +15,7 @@ use rustix::process::{
     set_child_subreaper, waitid,
 };
 
-use super::lock;
+use crate::fs::lock;
 
 /// A killed process takes a moment to go, but one that is stuck in a dead mount may never.
 const TIME_TO_DIE: Duration = Duration::from_millis(500);

@@ -4,8 +4,8 @@ use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
 use url::Host;
 
-use super::blocking;
 use crate::check::Context;
+use crate::fs::threads;
 use crate::gate::Allow;
 use crate::human;
 use crate::model::Verdict;
@@ -60,7 +60,7 @@ async fn look_up(name: String) -> Result<Vec<IpAddr>, Verdict> {
             std::net::Ipv6Addr::LOCALHOST.into(),
         ]);
     }
-    blocking::run(format!("resolve {name}"), move |_| {
+    threads::run(format!("resolve {name}"), move |_| {
         match (name.as_str(), 0).to_socket_addrs() {
             Ok(addresses) => Ok(addresses.map(|address| address.ip()).collect()),
             Err(error) => Err(Verdict::fail(format!(
@@ -69,7 +69,7 @@ async fn look_up(name: String) -> Result<Vec<IpAddr>, Verdict> {
             ))),
         }
     })
-    .await
+    .await?
 }
 
 #[cfg(test)]

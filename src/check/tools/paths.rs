@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::check::Context;
-use crate::fs::resolve::{Dir, Fault, Resolver, Stop, Target};
+use crate::fs::resolve::{Dir, Fault, Resolver, Stop, Target, as_bytes};
 use crate::human;
 use crate::model::Verdict;
 
@@ -50,19 +50,9 @@ pub fn read(target: &Target, limit: usize) -> Result<Vec<u8>, Verdict> {
 }
 
 pub fn trouble(path: &Path, fault: Fault) -> Verdict {
-    let path = path.display();
-    match fault {
-        Fault::Outside => Verdict::unusable(format!(
-            "{path} is outside the allowed paths once links are resolved; allow a parent of it with --allow-path (chart value hostPaths)"
-        )),
-        Fault::DeletedMount => Verdict::fail(format!(
-            "{path}: its directory has been deleted under the pod; restart the pod, and put a stable parent in the chart value hostPaths"
-        )),
-        _ if fault.is_missing() => Verdict::fail(format!("{path} does not exist")),
-        _ if fault.is_forbidden() => Verdict::unusable(format!(
-            "{path}: permission denied for uid {}; make it readable, or set the chart value readAnyFile",
-            rustix::process::geteuid().as_raw()
-        )),
-        Fault::Os(errno) => Verdict::fail(format!("{path}: {}", human::cause(&errno))),
+    let name = human::name(as_bytes(path));
+    if fault.is_missing() {
+        return Verdict::fail(format!("{name} does not exist"));
     }
+    fault.verdict(&name)
 }

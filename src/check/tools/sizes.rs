@@ -8,7 +8,7 @@ pub fn at_least(bytes: u64, wanted: Option<u64>, what: &str) -> Result<(), Verdi
     let Some(wanted) = wanted.filter(|wanted| bytes < *wanted) else {
         return Ok(());
     };
-    let (has, needs) = (human::bytes(bytes), human::bytes(wanted));
+    let (has, needs) = (human::size(bytes), human::size(wanted));
     Err(Verdict::fail(if has == needs {
         format!("{bytes} B {what}, less than {wanted} B")
     } else {

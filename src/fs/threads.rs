@@ -1,12 +1,13 @@
-//! Runs calls that may never return, such as those into a dead NFS mount, at one thread each.
+//! Threads for calls that may never return, such as those into a dead NFS mount.
+//!
+//! None is ever joined. They are not from tokio's pool, which panics when it cannot start one.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
-use super::lock;
-use crate::model::Verdict;
+use super::{Shortage, lock};
 
 /// Nothing is ever sent: the channel closes when its call returns.
 type Return = watch::Receiver<()>;
@@ -41,12 +42,20 @@ impl Drop for Waiter {
     }
 }
 
-/// Runs `work` on a thread once no abandoned work under the same `key` is still running. Work that
-/// someone waits for holds up nothing, so that two checks of one slow thing run side by side.
+/// Starts a thread that nobody waits for.
+pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Shortage> {
+    let thread = std::thread::Builder::new().name(name.into()).spawn(work);
+    thread.map(drop).map_err(|_| Shortage::Threads)
+}
+
+/// Runs `work` on a thread, once no abandoned work under the same `key` is still running. So a call
+/// that hangs costs one thread, however often it is tried.
+///
+/// Work that someone still waits for delays nothing: two checks of one slow thing run side by side.
 pub async fn run<T: Send + 'static>(
     key: String,
-    work: impl FnOnce(&Abandoned) -> Result<T, Verdict> + Send + 'static,
-) -> Result<T, Verdict> {
+    work: impl FnOnce(&Abandoned) -> T + Send + 'static,
+) -> Result<T, Shortage> {
     while let Some(mut earlier) = overdue(&key) {
         let _ = earlier.changed().await;
     }
@@ -57,13 +66,13 @@ pub async fn run<T: Send + 'static>(
         returned,
         abandoned: abandoned.clone(),
     };
-    let thread = tokio::task::spawn_blocking(move || {
-        let _running = running;
-        work(&abandoned)
-    });
-    thread
-        .await
-        .map_err(|error| Verdict::unusable(format!("the attempt broke off: {error}")))?
+    let (reply, result) = oneshot::channel();
+    spawn("blocking", move || {
+        let outcome = work(&abandoned);
+        drop(running);
+        let _ = reply.send(outcome);
+    })?;
+    result.await.map_err(|_| Shortage::Threads)
 }
 
 fn overdue(key: &str) -> Option<Return> {
@@ -93,7 +102,7 @@ mod tests {
             let (entered, released) = (entered.clone(), released.clone());
             let hang = run("hung".into(), move |_| {
                 entered.fetch_add(1, Ordering::SeqCst);
-                Ok(released.lock().unwrap().recv().ok())
+                released.lock().unwrap().recv().ok()
             });
             assert!(
                 tokio::time::timeout(Duration::from_millis(10), hang)
@@ -101,10 +110,10 @@ mod tests {
                     .is_err()
             );
         }
-        assert_eq!(run("another".into(), |_| Ok(1)).await, Ok(1));
+        assert_eq!(run("another".into(), |_| 1).await, Ok(1));
 
         drop(release);
-        assert_eq!(run("hung".into(), |_| Ok(2)).await, Ok(2));
+        assert_eq!(run("hung".into(), |_| 2).await, Ok(2));
         assert_eq!(entered.load(Ordering::SeqCst), 1);
     }
 }
