@@ -3,12 +3,15 @@
 //! `scripts/fuzz` searches for an input that breaks it. The tests replay the inputs under `fuzz/`,
 //! so whatever a search finds belongs there.
 
+use std::io::Cursor;
 use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::json;
 
 use crate::dataset::manifest::{Context, Manifest};
+use crate::dataset::verify::file::Flaw;
+use crate::dataset::verify::format;
 use crate::gate::file::GatesFile;
 use crate::gate::limits::FILE_BYTES;
 use crate::gate::sources::{self, Sources};
@@ -20,7 +23,12 @@ use crate::plan::{Inputs, Now, plan};
 /// Its name, and what it does with an input.
 type Target = (&'static str, fn(&[u8]));
 
-const TARGETS: [Target; 3] = [("gate", gate), ("state", state), ("manifest", manifest)];
+const TARGETS: [Target; 4] = [
+    ("gate", gate),
+    ("state", state),
+    ("manifest", manifest),
+    ("format", format),
+];
 const PREFIX: &str = "gates";
 
 #[cfg(fuzzing)]
@@ -72,6 +80,26 @@ fn manifest(input: &[u8]) {
             assert!(!parts.any(|part| matches!(part, b"" | b"." | b"..") || part.contains(&0)));
             assert!(manifest.find(entry.path).is_some());
         }
+    }
+}
+
+fn format(input: &[u8]) {
+    let check = |name: &str, bytes: &[u8]| {
+        format::check(Cursor::new(bytes), name.as_bytes(), bytes.len() as u64)
+    };
+    for name in [
+        "a.safetensors",
+        "a.gguf",
+        "a.parquet",
+        "a.zip",
+        "a.bin",
+        "a",
+    ] {
+        // Memory can always be read, so this would be a bad offset blamed on the disk.
+        assert!(!matches!(check(name, input), Err(Flaw::Unreadable(_))));
+    }
+    if check("a.safetensors", input).is_ok() {
+        assert!(check("a.safetensors", &input[..input.len() - 1]).is_err());
     }
 }
 

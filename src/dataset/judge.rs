@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::ledger::{Group, State, Tally};
-use super::manifest::{Manifest, Problem, Proof};
+use super::manifest::{Manifest, Problem};
 use super::survey::{Newest, Survey};
 use super::verify::Flaw;
 use super::{Outcome, Spec};
@@ -292,16 +292,7 @@ fn describe(manifest: &Manifest, group: Group) -> Option<String> {
         (State::NotAFile, _) => format!("{name} is not a regular file"),
         (State::Unverified, _) => format!("verifying {name}"),
         (State::Changing, _) => format!("{name} is still being written"),
-        (State::Flawed(_), Proof::Checksum(algorithm)) => {
-            format!("{name} does not match its {} checksum", algorithm.name())
-        }
-        (State::Flawed(Flaw::ShorterThanHeader), _) => {
-            format!("{name} is shorter than its header says")
-        }
-        (State::Flawed(Flaw::LongerThanHeader), _) => {
-            format!("{name} is longer than its header says")
-        }
-        (State::Flawed(_), _) => format!("{name} has no valid safetensors header"),
+        (State::Flawed(flaw), _) => flaw.describe(&name),
     };
     Some(match group.files - 1 {
         0 => first,

@@ -206,7 +206,7 @@ impl Ledger {
         if stamp != slot.stamp || !slot.is_present() {
             let known = stamp == slot.stamp || self.inherited.binary_search(&stamp).is_ok();
             slot.false_start |=
-                slot.state == State::Flawed(Flaw::Mismatch) && slot.size > SMALL_FILE;
+                matches!(slot.state, State::Flawed(Flaw::Mismatch(_))) && slot.size > SMALL_FILE;
             slot.state = match slot.state {
                 _ if known || proof == Proof::Exists => State::Verified,
                 State::Unverified | State::Changing | State::Flawed(_) => State::Changing,

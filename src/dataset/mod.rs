@@ -10,7 +10,6 @@
 //! the manifest's files have been verified, and hashers fill it in between sweeps. A *look* judges
 //! the two. Only a look that made its own sweep can pass.
 
-mod algorithm;
 mod batch;
 pub mod checksum;
 mod hashers;
@@ -28,7 +27,7 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 mod unfinished;
-mod verify;
+pub mod verify;
 mod walk;
 mod watch;
 mod worker;

@@ -3,5 +3,6 @@
 pub mod fixture;
 
 mod downloaders;
+mod formats;
 mod manifests;
 mod trees;

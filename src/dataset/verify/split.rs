@@ -1,0 +1,203 @@
+//! Hashes one large file on several cores, for the two digests that are made of separate pieces.
+
+use std::fs::File;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::thread;
+
+use blake3::hazmat::{self, ChainingValue, HasherExt, Mode};
+use md5::{Digest as _, Md5};
+
+use super::etag;
+use super::file::{Finding, Flaw, Wanted};
+use super::read::read_range;
+use crate::dataset::checksum::{Algorithm, Digest, Scheme};
+use crate::fs::resources;
+use crate::fs::stat::Stat;
+
+/// A smaller file is hashed about as soon as a thread is started.
+const SMALLEST_FILE: u64 = 16 << 20;
+/// A power of two, as a BLAKE3 subtree must be.
+const SMALLEST_SUBTREE: u64 = 8 << 20;
+/// Bounds the memory that the subtrees' hashes take.
+const MOST_SUBTREES: u64 = 1024;
+
+/// The threads at work on split files in the whole process. Helpers take only the cores that are
+/// left, so many files at once use no more threads than one.
+static BUSY: AtomicUsize = AtomicUsize::new(0);
+
+/// One count in [`BUSY`], given back when dropped.
+struct Core;
+
+impl Core {
+    fn take() -> Self {
+        BUSY.fetch_add(1, Relaxed);
+        Self
+    }
+
+    fn take_if_idle(cores: usize) -> Option<Self> {
+        let taken = BUSY.fetch_update(Relaxed, Relaxed, |busy| (busy < cores).then_some(busy + 1));
+        taken.ok().map(|_| Self)
+    }
+}
+
+impl Drop for Core {
+    fn drop(&mut self) {
+        BUSY.fetch_sub(1, Relaxed);
+    }
+}
+
+/// How a file is cut into pieces that are hashed independently.
+pub struct Split<'a> {
+    digest: Digest<'a>,
+    piece: u64,
+}
+
+impl<'a> Split<'a> {
+    /// `None` where the file must be, or is better, hashed from end to end.
+    pub fn plan(wanted: &Wanted<'a>, size: u64) -> Option<Self> {
+        let (&[digest], SMALLEST_FILE..) = (wanted.digests, size) else {
+            return None;
+        };
+        let piece = match digest.scheme {
+            Scheme::Plain(Algorithm::Blake3) => (size / MOST_SUBTREES)
+                .next_power_of_two()
+                .max(SMALLEST_SUBTREE),
+            Scheme::ETag { parts: parts @ 2.. } => {
+                match etag::part_sizes(size, parts, wanted.part_size)[..] {
+                    [only] => only,
+                    _ => return None,
+                }
+            }
+            _ => return None,
+        };
+        Some(Self { digest, piece })
+    }
+
+    pub fn verify(
+        &self,
+        file: &File,
+        stat: &Stat,
+        buffer: &mut Vec<u8>,
+        mut carry_on: impl FnMut(u64) -> bool,
+    ) -> Result<(), Finding> {
+        let pieces = (0..stat.size.div_ceil(self.piece)).map(|_| OnceLock::new());
+        let job = Job {
+            split: self,
+            file,
+            stat,
+            hashes: pieces.collect(),
+            next: AtomicUsize::new(0),
+            unreported: AtomicU64::new(0),
+            failure: OnceLock::new(),
+        };
+        let (cores, _core) = (resources::threads(), Core::take());
+        let mut report = || carry_on(job.unreported.swap(0, Relaxed));
+        thread::scope(|scope| {
+            while let Some(piece) = job.take_piece() {
+                for _ in job.next.load(Relaxed)..job.hashes.len() {
+                    let Some(core) = Core::take_if_idle(cores) else {
+                        break;
+                    };
+                    // A thread that cannot be had only makes the work slower.
+                    let _ = thread::Builder::new()
+                        .name("dataset-hash".into())
+                        .spawn_scoped(scope, || job.help(core, cores));
+                }
+                job.hash(piece, buffer, &mut report);
+            }
+        });
+        if !report() {
+            return Err(Finding::Interrupted);
+        }
+        let hashes = job.hashes.into_iter().map(OnceLock::into_inner);
+        match hashes.collect::<Option<Vec<_>>>() {
+            Some(hashes) if self.matches(&hashes) => Ok(()),
+            Some(_) => Err(Flaw::Mismatch(self.digest.scheme).into()),
+            None => Err(job.failure.into_inner().unwrap_or(Finding::Interrupted)),
+        }
+    }
+
+    fn matches(&self, hashes: &[PieceHash]) -> bool {
+        if let Scheme::ETag { .. } = self.digest.scheme {
+            let parts = hashes.iter().map(|hash| &hash[..Md5::output_size()]);
+            return parts.fold(Md5::new(), Md5::chain_update).finalize()[..] == *self.digest.bytes;
+        }
+        let (left, right) = children(hashes);
+        hazmat::merge_subtrees_root(&left, &right, Mode::Hash) == *self.digest.bytes
+    }
+}
+
+/// A BLAKE3 subtree's chaining value, or a part's MD5 followed by zeros.
+type PieceHash = [u8; 32];
+
+/// The two children of the BLAKE3 node above two or more subtrees. The left one is always full.
+fn children(subtrees: &[ChainingValue]) -> (ChainingValue, ChainingValue) {
+    let merge = |side: &[ChainingValue]| match side {
+        [only] => *only,
+        _ => {
+            let (left, right) = children(side);
+            hazmat::merge_subtrees_non_root(&left, &right, Mode::Hash)
+        }
+    };
+    let (left, right) = subtrees.split_at(subtrees.len().next_power_of_two() / 2);
+    (merge(left), merge(right))
+}
+
+/// What the threads that hash one file share.
+struct Job<'a> {
+    split: &'a Split<'a>,
+    file: &'a File,
+    stat: &'a Stat,
+    hashes: Vec<OnceLock<PieceHash>>,
+    next: AtomicUsize,
+    /// Bytes hashed that the caller has not been told of.
+    unreported: AtomicU64,
+    failure: OnceLock<Finding>,
+}
+
+impl Job<'_> {
+    fn take_piece(&self) -> Option<usize> {
+        let piece = self.next.fetch_add(1, Relaxed);
+        (piece < self.hashes.len() && self.failure.get().is_none()).then_some(piece)
+    }
+
+    /// Hashes pieces until none is left, or another file wants the core.
+    fn help(&self, _core: Core, cores: usize) {
+        let mut buffer = Vec::new();
+        while BUSY.load(Relaxed) <= cores
+            && let Some(piece) = self.take_piece()
+        {
+            self.hash(piece, &mut buffer, || true);
+        }
+    }
+
+    fn hash(&self, piece: usize, buffer: &mut Vec<u8>, mut carry_on: impl FnMut() -> bool) {
+        let start = piece as u64 * self.split.piece;
+        let range = start..(start + self.split.piece).min(self.stat.size);
+        let mut read = |update: &mut dyn FnMut(&[u8])| {
+            read_range(self.file, self.stat, range.clone(), buffer, |bytes| {
+                update(bytes);
+                self.unreported.fetch_add(bytes.len() as u64, Relaxed);
+                carry_on() && self.failure.get().is_none()
+            })
+        };
+        let hash = if let Scheme::ETag { .. } = self.split.digest.scheme {
+            let mut hasher = Md5::new();
+            read(&mut |bytes| hasher.update(bytes)).map(|()| {
+                let mut hash = PieceHash::default();
+                hash[..Md5::output_size()].copy_from_slice(&hasher.finalize());
+                hash
+            })
+        } else {
+            let mut hasher = blake3::Hasher::new();
+            hasher.set_input_offset(start);
+            read(&mut |bytes| _ = hasher.update(bytes)).map(|()| hasher.finalize_non_root())
+        };
+        match hash {
+            Ok(hash) => _ = self.hashes[piece].set(hash),
+            Err(finding) => _ = self.failure.set(finding),
+        }
+    }
+}
