@@ -15,10 +15,11 @@ use crate::dataset::verify::format;
 use crate::gate::file::GatesFile;
 use crate::gate::limits::FILE_BYTES;
 use crate::gate::sources::{self, Sources};
-use crate::gate::{Allow, Variables, parse, text, validate};
+use crate::gate::{Allow, Variables, parse, text};
 use crate::model::state::{self, State};
 use crate::model::{Action, Facts, Node};
 use crate::plan::{Inputs, Now, plan};
+use crate::validate;
 
 /// Its name, and what it does with an input.
 type Target = (&'static str, fn(&[u8]));

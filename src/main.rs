@@ -20,6 +20,7 @@ mod gate;
 mod human;
 mod model;
 mod plan;
+mod validate;
 
 fn main() -> std::process::ExitCode {
     cli::main()

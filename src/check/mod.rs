@@ -80,17 +80,20 @@ fn probe(kind: &Kind, context: &Context, wake: &Arc<Notify>) -> Box<dyn Probe> {
         Kind::File(spec) => Box::new(file::File::new(spec, context, wake.clone())),
         Kind::Dataset(spec) => Box::new(dataset::Dataset::new(spec, &context, wake.clone())),
         Kind::Http(spec) => Box::new(http::Http { spec, context }),
-        Kind::Tcp(address) => Box::new(tcp::Tcp { address, context }),
+        Kind::Tcp(spec) => Box::new(tcp::Tcp {
+            address: spec.address,
+            context,
+        }),
         Kind::Grpc(spec) => Box::new(grpc::Grpc { spec, context }),
         Kind::Exec(spec) => Box::new(exec::Exec { spec, context }),
         Kind::Mount(spec) => Box::new(mount::Mount { spec, context }),
         Kind::Memory(spec) => Box::new(memory::Memory { spec }),
-        Kind::Process(name) => Box::new(process::Process { name }),
+        Kind::Process(spec) => Box::new(process::Process { name: spec.name }),
         Kind::Pod(spec) => Box::new(FromFacts::new(spec, context, pod::judge)),
         Kind::Condition(spec) => Box::new(FromFacts::new(spec, context, condition::judge)),
-        Kind::Label(selector) => Box::new(FromFacts::new(selector, context, label::judge)),
+        Kind::Label(spec) => Box::new(FromFacts::new(spec.selector, context, label::judge)),
         Kind::Resource(spec) => Box::new(FromFacts::new(spec, context, resource::judge)),
-        Kind::CsiDriver(name) => Box::new(FromFacts::new(name, context, |name, facts| {
+        Kind::CsiDriver(spec) => Box::new(FromFacts::new(spec.name, context, |name, facts| {
             csi_driver::judge(name, facts)
         })),
         Kind::AnyOf(members) => Box::new(any_of::AnyOf::new(&members, &context, wake)),

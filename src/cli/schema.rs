@@ -15,6 +15,6 @@ Then, for an editor with the YAML language server, begin a gates file with:
 pub struct Arguments {}
 
 pub fn run() -> Answer {
-    output::line(crate::gate::schema::TEXT.trim_end());
+    output::json(&crate::gate::schema::for_editors());
     Ok(true)
 }

@@ -9,8 +9,8 @@ use serde::Serialize;
 use super::input::{display_name, read_bytes};
 use super::output::{self, Format, counted, harmless};
 use super::{Answer, CannotTell, PrefixArgument};
-use crate::gate::validate::{BOUNDS, Findings, Form, Severity, validate};
 use crate::gate::{Problem, text};
+use crate::validate::{BOUNDS, Findings, Form, Severity, validate};
 
 /// Find mistakes in gates, with no cluster
 #[derive(Args)]

@@ -83,7 +83,7 @@ impl Allow {
         address.is_loopback() || own.contains(&address) || self.hosts.iter().any(listed)
     }
 
-    /// Judges what can be judged without looking. Paths, hosts and programs wait for each attempt.
+    /// Checks the gate's taints. Paths, hosts and programs are checked at each attempt.
     pub fn admit(&self, gate: &Gate) -> Result<(), Problem> {
         refuse_reserved(gate)?;
         let refuse = |verb: &str, key: &str, flag: &str, value: &str| {

@@ -3,29 +3,39 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::fields::Field;
 use super::limits::{CHECKS_PER_GATE, SHORTEST_INTERVAL};
 use super::problem::quoted;
-use super::{Kind, Problem, Variables, kind};
+use super::table::{Table, table};
+use super::types::{Custom, DURATION, TEXT, count, reference};
+use super::{Kind, Problem, kind};
 
-/// The fields that may stand beside a kind.
-pub const FIELDS: [&str; 5] = [
-    "name",
-    "interval",
-    "attemptTimeout",
-    "successThreshold",
-    "failureThreshold",
-];
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Check {
-    pub name: String,
-    pub kind: Kind,
-    interval: Option<Duration>,
-    pub attempt_timeout: Duration,
-    pub success_threshold: u32,
-    pub failure_threshold: u32,
+table! {
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Check {
+        /// Shown in status; unique in its gate. Default: the kind and its target.
+        pub name: String = or_default("name", TEXT => |field| field.parse(check_name)),
+        /// Between attempts, at least 50ms. Default: 1s, and 10s after release.
+        interval: Option<Duration> = optional("interval", DURATION => read_interval),
+        /// The longest time for one attempt. Default: 5s.
+        pub attempt_timeout: Duration = or("attemptTimeout", DURATION, Duration::from_secs(5)),
+        /// Passes in a row before it counts. Default: 1.
+        pub success_threshold: u32 = or("successThreshold", count::<u32>(), 1),
+        /// Failures in a row before a `continuous` gate holds again. Default: 3.
+        pub failure_threshold: u32 = or("failureThreshold", count::<u32>(), 3),
+    }
+    derived {
+        pub kind: Kind = |fields| kind::read(fields, Self::NAMES),
+    }
 }
+
+/// A gate's checks: at least one, each with a name of its own.
+pub(super) const CHECKS: Custom<Vec<Check>> = Custom {
+    read: read_list,
+    schema: || json!({"type": "array", "minItems": 1, "maxItems": CHECKS_PER_GATE, "items": reference("check")}),
+};
 
 impl Check {
     pub fn interval(&self, released: bool) -> Duration {
@@ -42,27 +52,18 @@ impl Check {
     }
 }
 
-pub(super) fn parse_list(list: Field<'_>, variables: &Variables) -> Result<Vec<Check>, Problem> {
+fn read_list(list: Field<'_>) -> Result<Vec<Check>, Problem> {
     let mut names = HashSet::new();
-    let mut unnamed = Vec::new();
     let mut kinds = 0;
     let mut checks = list.filled_list(|item| {
-        let check = parse(
-            Field {
-                name: "a check",
-                ..item
-            },
-            variables,
-        )?;
+        let check = Check::from_fields(&kind::fields(item.named("a check"), Check::NAMES)?)?;
         kinds += check.kind.leaves().len();
         if kinds > CHECKS_PER_GATE {
             return Err(item.problem(format!(
                 "more than the limit of {CHECKS_PER_GATE} in one gate; split the gate"
             )));
         }
-        let name = item.node.get("name");
-        unnamed.push(name.is_none());
-        match name {
+        match item.node.get("name") {
             Some(name) if !names.insert(check.name.clone()) => Err(name.at.problem(format!(
                 "two checks are named {}; rename one",
                 quoted(&check.name)
@@ -70,12 +71,10 @@ pub(super) fn parse_list(list: Field<'_>, variables: &Variables) -> Result<Vec<C
             _ => Ok(check),
         }
     })?;
-    for (check, _) in checks
-        .iter_mut()
-        .zip(unnamed)
-        .filter(|(_, unnamed)| *unnamed)
-    {
-        let base = check.name.clone();
+    // Default names come last, so that a written name is never the one that gets a number.
+    for check in checks.iter_mut().filter(|check| check.name.is_empty()) {
+        let base = check.kind.default_name();
+        check.name = base.clone();
         let mut number = 1;
         while !names.insert(check.name.clone()) {
             number += 1;
@@ -83,26 +82,6 @@ pub(super) fn parse_list(list: Field<'_>, variables: &Variables) -> Result<Vec<C
         }
     }
     Ok(checks)
-}
-
-fn parse(field: Field<'_>, variables: &Variables) -> Result<Check, Problem> {
-    let (kind, fields) = kind::parse(field, &FIELDS, variables)?;
-    Ok(Check {
-        name: fields
-            .optional("name", |name| name.parse(check_name))?
-            .unwrap_or_else(|| kind.default_name()),
-        interval: fields.optional("interval", interval)?,
-        attempt_timeout: fields
-            .optional("attemptTimeout", Field::duration)?
-            .unwrap_or(Duration::from_secs(5)),
-        success_threshold: fields
-            .optional("successThreshold", Field::count)?
-            .unwrap_or(1),
-        failure_threshold: fields
-            .optional("failureThreshold", Field::count)?
-            .unwrap_or(3),
-        kind,
-    })
 }
 
 fn check_name(text: &str) -> Result<String, String> {
@@ -115,7 +94,7 @@ fn check_name(text: &str) -> Result<String, String> {
     Ok(text.to_owned())
 }
 
-fn interval(field: Field<'_>) -> Result<Duration, Problem> {
+fn read_interval(field: Field<'_>) -> Result<Duration, Problem> {
     let interval = field.duration_or_zero()?;
     if interval < SHORTEST_INTERVAL {
         return Err(field.problem(format!(

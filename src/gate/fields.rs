@@ -2,25 +2,50 @@
 
 use std::collections::HashSet;
 
-use super::Problem;
 use super::problem::{quoted, suggestion};
 use super::yaml::{Entry, Node, Value};
+use super::{Problem, Variables};
 
 /// A value together with the name that messages call it by.
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
     pub name: &'a str,
     pub node: &'a Node,
+    /// The name of the gate that it is in.
+    pub gate: &'a str,
+    pub variables: &'a Variables,
 }
 
 /// A map whose keys are all known and all different.
 pub struct Fields<'a> {
-    owner: Field<'a>,
+    pub owner: Field<'a>,
     /// In the short form, the field that the owner's whole value stands for.
     short: Option<&'static str>,
 }
 
 impl<'a> Field<'a> {
+    /// A field outside any gate.
+    pub fn new(name: &'a str, node: &'a Node) -> Self {
+        Self {
+            name,
+            node,
+            gate: "",
+            variables: &Variables {
+                node_name: None,
+                node_ip: None,
+            },
+        }
+    }
+
+    pub fn named(self, name: &'a str) -> Self {
+        Self { name, ..self }
+    }
+
+    /// A value inside this one, under the same name.
+    pub fn child(self, node: &'a Node) -> Self {
+        Self { node, ..self }
+    }
+
     pub fn problem(self, message: impl AsRef<str>) -> Problem {
         self.node
             .at
@@ -83,15 +108,7 @@ impl<'a> Field<'a> {
         mut read: impl FnMut(Field<'a>) -> Result<T, Problem>,
     ) -> Result<Vec<T>, Problem> {
         match &self.node.value {
-            Value::List(items) => items
-                .iter()
-                .map(|node| {
-                    read(Field {
-                        name: self.name,
-                        node,
-                    })
-                })
-                .collect(),
+            Value::List(items) => items.iter().map(|node| read(self.child(node))).collect(),
             _ => Err(self.expected("a list, as in `[a, b]`")),
         }
     }
@@ -159,7 +176,7 @@ impl<'a> Fields<'a> {
     pub fn field(&self, name: &'a str) -> Option<Field<'a>> {
         match self.short {
             Some(short) => (short == name).then_some(self.owner),
-            None => self.owner.node.get(name).map(|node| Field { name, node }),
+            None => Some(self.owner.child(self.owner.node.get(name)?).named(name)),
         }
     }
 
@@ -177,6 +194,39 @@ impl<'a> Fields<'a> {
         read: impl FnOnce(Field<'a>) -> Result<T, Problem>,
     ) -> Result<T, Problem> {
         Ok(self.optional(name, read)?.unwrap_or_default())
+    }
+
+    pub fn or<T>(
+        &self,
+        name: &'a str,
+        read: impl FnOnce(Field<'a>) -> Result<T, Problem>,
+        default: T,
+    ) -> Result<T, Problem> {
+        Ok(self.optional(name, read)?.unwrap_or(default))
+    }
+
+    /// As `or`, where the default depends on the gate's name.
+    pub fn or_for_gate<T>(
+        &self,
+        name: &'a str,
+        read: impl FnOnce(Field<'a>) -> Result<T, Problem>,
+        default: impl FnOnce(&str) -> T,
+    ) -> Result<T, Problem> {
+        self.or(name, read, default(self.owner.gate))
+    }
+
+    /// Gives the closure of a table's `derived` member its types.
+    pub fn derive<T>(
+        &self,
+        compute: impl FnOnce(&Self) -> Result<T, Problem>,
+    ) -> Result<T, Problem> {
+        compute(self)
+    }
+
+    /// Fails with `message` at the field `name`, if that was written.
+    pub fn refuse(&self, name: &'a str, message: &str) -> Result<(), Problem> {
+        self.field(name)
+            .map_or(Ok(()), |field| Err(field.problem(message)))
     }
 
     pub fn required<T>(

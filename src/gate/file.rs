@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::json;
+
 use super::fields::Field;
 use super::limits::{DEPTH, FILE_BYTES};
 use super::problem::nearest;
 use super::selector::Selector;
+use super::table::{Table, table};
+use super::types::{Custom, FLAG, reference};
 use super::yaml::{self, Bounds, Entry, Node};
-use super::{Broken, Gate, Position, Problem, Variables, parse};
+use super::{AGENT, Broken, Gate, Position, Problem, Variables, parse};
 
-pub const FIELDS: [&str; 2] = ["gates", "pauseTimeouts"];
 pub const SELECTOR: &str = "nodeSelector";
 /// A gate may nest as deep here as alone, under the two maps that hold it.
 pub const BOUNDS: Bounds = Bounds {
@@ -17,11 +20,24 @@ pub const BOUNDS: Bounds = Bounds {
     depth: DEPTH + 2,
 };
 
-#[derive(Clone, Debug, Default)]
-pub struct GatesFile {
-    pub pause_timeouts: bool,
-    pub gates: Vec<FileGate>,
+table! {
+    #[derive(Clone, Debug, Default)]
+    pub struct GatesFile {
+        /// The gates, by name. A name is a DNS label other than `agent`.
+        pub gates: Vec<FileGate> = or_default("gates", GATES),
+        /// While true, no gate times out, from this file or from an annotation.
+        pub pause_timeouts: bool = or_default("pauseTimeouts", FLAG),
+    }
 }
+
+const GATES: Custom<Vec<FileGate>> = Custom {
+    read: read_gates,
+    schema: || {
+        let name =
+            json!({"pattern": "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$", "not": {"const": AGENT}});
+        json!({"type": ["object", "null"], "propertyNames": name, "additionalProperties": reference("gate")})
+    },
+};
 
 /// Kept as a tree, because what it means depends on the node.
 #[derive(Clone, Debug)]
@@ -34,13 +50,13 @@ pub struct FileGate {
 
 /// Tells a gates file from a gate that stands alone, even where a field is misspelled.
 pub fn is_gates_file(tree: &Node) -> bool {
-    let known = [&FIELDS[..], &parse::FIELDS].concat();
+    let known = [GatesFile::NAMES, Gate::NAMES].concat();
     let names_one_of = |fields: &[&str]| {
         tree.entries()
             .iter()
             .any(|entry| nearest(&entry.key, &known).is_some_and(|name| fields.contains(&name)))
     };
-    names_one_of(&FIELDS) && !names_one_of(&["checks"])
+    names_one_of(GatesFile::NAMES) && !names_one_of(&["checks"])
 }
 
 impl GatesFile {
@@ -56,28 +72,20 @@ impl GatesFile {
                 "the gates file is empty; write `gates: {}` if there are none",
             ));
         }
-        let fields = Field {
-            name: "the gates file",
-            node: tree,
-        }
-        .fields(&FIELDS)?;
-        let entries = fields.or_default("gates", |map| {
-            if map.node.is_null() {
-                Ok(&[][..])
-            } else {
-                map.entries()
-            }
-        })?;
-        let gate = |entry: &Entry| FileGate {
-            name: entry.key.to_string(),
-            at: entry.at,
-            tree: entry.value.clone(),
-        };
-        Ok(Self {
-            pause_timeouts: fields.or_default("pauseTimeouts", Field::flag)?,
-            gates: entries.iter().map(gate).collect(),
-        })
+        Self::read(Field::new("the gates file", tree))
     }
+}
+
+fn read_gates(map: Field<'_>) -> Result<Vec<FileGate>, Problem> {
+    if map.node.is_null() {
+        return Ok(Vec::new());
+    }
+    let gate = |entry: &Entry| FileGate {
+        name: entry.key.to_string(),
+        at: entry.at,
+        tree: entry.value.clone(),
+    };
+    Ok(map.entries()?.iter().map(gate).collect())
 }
 
 impl FileGate {
@@ -86,11 +94,7 @@ impl FileGate {
         self.tree
             .get(SELECTOR)
             .map_or(Ok(Selector::default()), |node| {
-                Field {
-                    name: SELECTOR,
-                    node,
-                }
-                .selector()
+                Field::new(SELECTOR, node).selector()
             })
     }
 

@@ -61,7 +61,7 @@ pub fn quoted(text: &str) -> String {
     shown + "`"
 }
 
-/// The known name that `word` is most likely a slip for.
+/// The known name that `word` is most likely a misspelling of.
 pub fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
     let plain = |name: &str| -> String {
         name.chars()

@@ -4,12 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use kube::core::{Expression, SelectorExt};
+use serde_json::{Value, json};
 
 use super::fields::Field;
 use super::problem::quoted;
+use super::table::{Table, table};
+use super::types::{Choice, Custom, KEY, List, map, reference, scalar};
 use super::{Problem, names};
 
-/// Every expression must hold.
+/// Every expression must match.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selector(Vec<Expression>);
 
@@ -34,6 +37,62 @@ impl fmt::Display for Selector {
     }
 }
 
+/// A selector that names at least one label.
+pub const FILLED_SELECTOR: Custom<Selector> = Custom {
+    read: |field| field.filled_selector(),
+    schema: || reference("selector"),
+};
+const LABELS: Custom<Vec<Expression>> = Custom {
+    read: equalities,
+    schema: || json!({"type": "object", "additionalProperties": scalar()}),
+};
+const LABEL_VALUE: Custom<String> = Custom {
+    read: label_value,
+    schema: scalar,
+};
+const OPERATOR: Choice<&str> = Choice(&[
+    ("In", "In"),
+    ("NotIn", "NotIn"),
+    ("Exists", "Exists"),
+    ("DoesNotExist", "DoesNotExist"),
+]);
+
+table! {
+    #[derive(PartialEq)]
+    struct LabelSelector {
+        /// Labels and their values.
+        labels: Vec<Expression> = or_default("matchLabels", LABELS),
+        /// All must match.
+        requirements: Vec<Requirement> = or_default("matchExpressions", List(map::<Requirement>())),
+    }
+}
+
+table! {
+    #[derive(PartialEq)]
+    struct Requirement {
+        /// The label.
+        key: String = required("key", KEY),
+        /// `In` and `NotIn` need `values`.
+        operator: &'static str = required("operator", OPERATOR),
+        /// The label's values.
+        values: Vec<String> = or_default("values", List(LABEL_VALUE)),
+    }
+    derived {
+        expression: Expression = |fields| {
+            expression(&key, operator, &values).map_err(|message| fields.owner.problem(message))
+        },
+    }
+}
+
+pub(super) fn schema() -> Value {
+    json!({
+        "type": ["string", "object"],
+        "if": {"type": "object", "anyOf": [{"required": ["matchLabels"]}, {"required": ["matchExpressions"]}]},
+        "then": LabelSelector::schema(),
+        "else": {"additionalProperties": scalar()},
+    })
+}
+
 impl Field<'_> {
     pub fn selector(self) -> Result<Selector, Problem> {
         if self.node.as_text().is_some() {
@@ -49,10 +108,12 @@ impl Field<'_> {
         {
             return equalities(self).map(Selector);
         }
-        let fields = self.fields(&["matchLabels", "matchExpressions"])?;
-        let mut expressions = fields.or_default("matchLabels", equalities)?;
-        expressions.extend(fields.or_default("matchExpressions", |list| list.list(requirement))?);
-        Ok(Selector(expressions))
+        let LabelSelector {
+            mut labels,
+            requirements,
+        } = LabelSelector::read(self)?;
+        labels.extend(requirements.into_iter().map(|each| each.expression));
+        Ok(Selector(labels))
     }
 
     /// For a check, where a selector that matches everything would prove nothing.
@@ -69,10 +130,7 @@ impl Field<'_> {
 fn equalities(map: Field<'_>) -> Result<Vec<Expression>, Problem> {
     let equality = |entry: &super::yaml::Entry| {
         let key = names::key(&entry.key).map_err(|message| entry.at.problem(message))?;
-        let value = label_value(Field {
-            name: &key,
-            node: &entry.value,
-        })?;
+        let value = label_value(Field::new(&key, &entry.value))?;
         Ok(Expression::Equal(key, value))
     };
     map.entries()?.iter().map(equality).collect()
@@ -82,20 +140,15 @@ fn label_value(field: Field<'_>) -> Result<String, Problem> {
     names::value(field.raw()?).map_err(|message| field.problem(message))
 }
 
-fn requirement(field: Field<'_>) -> Result<Expression, Problem> {
-    let fields = field.fields(&["key", "operator", "values"])?;
-    let key = fields.required("key", |key| key.parse(names::key))?;
-    let operators = ["In", "NotIn", "Exists", "DoesNotExist"].map(|name| (name, name));
-    let operator = fields.required("operator", |operator| operator.choice(&operators))?;
-    let values =
-        BTreeSet::from_iter(fields.or_default("values", |values| values.list(label_value))?);
+fn expression(key: &str, operator: &str, values: &[String]) -> Result<Expression, String> {
+    let (key, values) = (key.to_owned(), BTreeSet::from_iter(values.iter().cloned()));
     match (operator, values.is_empty()) {
         ("In", false) => Ok(Expression::In(key, values)),
         ("NotIn", false) => Ok(Expression::NotIn(key, values)),
         ("Exists", true) => Ok(Expression::Exists(key)),
         ("DoesNotExist", true) => Ok(Expression::DoesNotExist(key)),
-        (_, true) => Err(field.problem(format!("`{operator}` needs `values`"))),
-        (_, false) => Err(field.problem(format!("`{operator}` takes no `values`"))),
+        (_, true) => Err(format!("`{operator}` needs `values`")),
+        (_, false) => Err(format!("`{operator}` takes no `values`")),
     }
 }
 

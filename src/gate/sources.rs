@@ -18,7 +18,7 @@ pub struct Gates {
     pub pause_timeouts: bool,
 }
 
-/// Something wrong that no gate's condition can tell.
+/// A problem that belongs to no valid gate name, so no gate's condition can report it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fault {
     pub message: String,
@@ -98,7 +98,7 @@ pub fn resolve(sources: &Sources<'_>, variables: &Variables, allow: &Allow) -> G
             message: format!("the gates file cannot be read: {problem}"),
             taint: None,
         });
-        // The file may be asking for the brake.
+        // The unreadable file may have `pauseTimeouts: true`.
         gates.pause_timeouts = true;
     }
     let from_file: Vec<_> = sources

@@ -17,7 +17,7 @@ pub struct Variables {
 }
 
 impl Variables {
-    /// Stand-ins, for judging a gate where there is no node.
+    /// Made-up values, for reading a gate where there is no node.
     pub fn placeholders() -> Self {
         Self {
             node_name: Some("node".into()),
@@ -44,7 +44,7 @@ impl Variables {
         Ok(text)
     }
 
-    /// As `expand`, where any other variable can only be a slip.
+    /// As `expand`, where any other variable can only be a mistake.
     pub(super) fn expand_strictly(&self, text: &str) -> Result<String, String> {
         let text = self.expand(text)?;
         let mut names = text
@@ -73,7 +73,7 @@ impl Variables {
 }
 
 impl Field<'_> {
-    pub fn path(self, variables: &Variables) -> Result<PathBuf, Problem> {
+    pub fn path(self) -> Result<PathBuf, Problem> {
         self.parse(|text| {
             if text.contains(char::is_control) {
                 return Err(format!(
@@ -81,12 +81,12 @@ impl Field<'_> {
                     quoted(text)
                 ));
             }
-            variables.expand_strictly(text).map(PathBuf::from)
+            self.variables.expand_strictly(text).map(PathBuf::from)
         })
     }
 
-    pub fn absolute_path(self, variables: &Variables) -> Result<PathBuf, Problem> {
-        let path = self.path(variables)?;
+    pub fn absolute_path(self) -> Result<PathBuf, Problem> {
+        let path = self.path()?;
         if path.is_absolute() {
             return Ok(path);
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle};
 
 use super::limits::{DEPTH, spell_bytes};
-use super::{Position, Problem, slips};
+use super::{Position, Problem, hints};
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -136,7 +136,7 @@ pub fn documents(text: &str, bounds: Bounds) -> Result<Vec<Node>, Problem> {
             match error.kind() {
                 // The parser looks ahead, and so can meet its own limit before ours.
                 ErrorKind::RecursionLimitExceeded => too_deep(at, bounds.depth),
-                _ => slips::behind_error(text, at).unwrap_or_else(|| {
+                _ => hints::behind_error(text, at).unwrap_or_else(|| {
                     at.problem(format!("not valid YAML or JSON: {}", error.info()))
                 }),
             }
@@ -199,8 +199,8 @@ impl Builder {
             }
             Event::Scalar(text, style, anchor, tag) => {
                 let bare = style == ScalarStyle::Plain && tag.is_none();
-                if let Some(slip) = slips::in_plain_text(&text).filter(|_| bare) {
-                    return Err(at.problem(slip));
+                if let Some(hint) = hints::in_plain_text(&text).filter(|_| bare) {
+                    return Err(at.problem(hint));
                 }
                 let null = bare && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
                 let (value, weight) = if null {

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::{CsiNode, Node, Pod};
 use crate::gate::Kind;
+use crate::gate::kind::Watch;
 
 #[derive(Clone, Debug)]
 pub struct Facts {
@@ -70,11 +71,15 @@ impl<T> Default for Feed<T> {
 
 impl Interest {
     pub fn of<'a>(kinds: impl IntoIterator<Item = &'a Kind>) -> Self {
-        kinds
-            .into_iter()
-            .fold(Self::default(), |interest, kind| Self {
-                pods: interest.pods || matches!(kind, Kind::Pod(_)),
-                csi_node: interest.csi_node || matches!(kind, Kind::CsiDriver(_)),
-            })
+        let mut interest = Self::default();
+        let needs = kinds.into_iter().flat_map(Kind::needs);
+        for watch in needs.filter_map(|need| need.watch()) {
+            match watch {
+                Watch::Node => {}
+                Watch::Pods => interest.pods = true,
+                Watch::CsiNode => interest.csi_node = true,
+            }
+        }
+        interest
     }
 }

@@ -1,17 +1,36 @@
-//! Declaring the kinds that read the cluster: `pod`, `condition`, `label`, `resource` and `csiDriver`.
+//! Declares the kinds that read the cluster.
 
 use std::fmt;
 
-use super::Kind;
-use crate::gate::fields::Field;
-use crate::gate::selector::Selector;
-use crate::gate::{Problem, Quantity, Variables, names};
+use serde_json::json;
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Pod {
-    pub namespace: String,
-    pub matching: PodMatch,
-    pub state: PodState,
+use super::{Declaration, Need, Watch};
+use crate::gate::Quantity;
+use crate::gate::selector::{FILLED_SELECTOR, Selector};
+use crate::gate::table::table;
+use crate::gate::types::{Choice, Custom, FLAG, KEY, NAME, QUANTITY, STRING, TEXT};
+
+table! {
+    /// Pods on this node are Ready, or one has Succeeded.
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Pod {
+        /// The pods' namespace.
+        pub namespace: String = required("namespace", NAME),
+        /// The DaemonSet that owns them.
+        daemon_set: Option<String> = optional("daemonSet", NAME),
+        /// Their labels.
+        selector: Option<Selector> = optional("selector", FILLED_SELECTOR),
+        /// Default: `Ready`. `Succeeded` is for `startup` gates only.
+        pub state: PodState = or_default("state", POD_STATE),
+    }
+    derived {
+        pub matching: PodMatch = |fields| match (daemon_set.clone(), selector.clone()) {
+            (Some(name), None) => Ok(PodMatch::DaemonSet(name)),
+            (None, Some(selector)) => Ok(PodMatch::Selector(selector)),
+            _ => Err(fields.owner.problem("needs either `daemonSet` or `selector`")),
+        },
+    }
+    schema: {"oneOf": [{"required": ["daemonSet"]}, {"required": ["selector"]}]};
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,18 +46,19 @@ pub enum PodState {
     Succeeded,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Condition {
-    /// The condition's `type`.
-    pub kind: String,
-    pub status: &'static str,
-    pub since_boot: bool,
-}
+const POD_STATE: Choice<PodState> = Choice(&[
+    ("Ready", PodState::Ready),
+    ("Succeeded", PodState::Succeeded),
+]);
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Resource {
-    pub name: String,
-    pub min: Quantity,
+impl Declaration for Pod {
+    fn target(&self) -> String {
+        format!("{}/{}", self.namespace, self.matching)
+    }
+
+    fn needs(&self) -> Vec<Need> {
+        vec![Need::Watch(Watch::Pods)]
+    }
 }
 
 impl fmt::Display for PodMatch {
@@ -50,66 +70,101 @@ impl fmt::Display for PodMatch {
     }
 }
 
-pub(super) fn pod(field: Field<'_>, _: &Variables) -> Result<Kind, Problem> {
-    let fields = field.fields(&["namespace", "daemonSet", "selector", "state"])?;
-    let daemon_set = fields.optional("daemonSet", |name| name.parse(names::object))?;
-    let matching = match (
-        daemon_set,
-        fields.optional("selector", Field::filled_selector)?,
-    ) {
-        (Some(name), None) => PodMatch::DaemonSet(name),
-        (None, Some(selector)) => PodMatch::Selector(selector),
-        _ => return Err(field.problem("needs either `daemonSet` or `selector`")),
-    };
-    let states = [
-        ("Ready", PodState::Ready),
-        ("Succeeded", PodState::Succeeded),
-    ];
-    Ok(Kind::Pod(Pod {
-        namespace: fields.required("namespace", |name| name.parse(names::object))?,
-        matching,
-        state: fields.or_default("state", |state| state.choice(&states))?,
-    }))
+table! {
+    /// The Node has a condition. Short form: its type.
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Condition {
+        /// The condition's type.
+        pub kind: String = required("type", TEXT),
+        /// Default: `True`.
+        pub status: &'static str = or("status", STATUS, "True"),
+        /// It has a heartbeat from this boot.
+        pub since_boot: bool = or_default("sinceBoot", FLAG),
+    }
+    short: STRING;
 }
 
-pub(super) fn condition(field: Field<'_>, _: &Variables) -> Result<Kind, Problem> {
-    let fields = field.short_or_long(&["type", "status", "sinceBoot"])?;
-    // Tools that rewrite YAML turn a bare `True` into `true`.
-    let status = |field: Field<'_>| {
+const STATUSES: [&str; 3] = ["True", "False", "Unknown"];
+/// In any case, because tools that rewrite YAML turn a bare `True` into `true`.
+const STATUS: Custom<&str> = Custom {
+    read: |field| {
         field.parse(|text| {
-            let status = ["True", "False", "Unknown"]
-                .into_iter()
-                .find(|status| status.eq_ignore_ascii_case(text));
+            let mut statuses = STATUSES.into_iter();
+            let status = statuses.find(|status| status.eq_ignore_ascii_case(text));
             status.ok_or_else(|| "expected `True`, `False` or `Unknown`".to_owned())
         })
-    };
-    Ok(Kind::Condition(Condition {
-        kind: fields.required("type", Field::text)?,
-        status: fields.optional("status", status)?.unwrap_or("True"),
-        since_boot: fields.or_default("sinceBoot", Field::flag)?,
-    }))
+    },
+    schema: || json!({"anyOf": [{"enum": STATUSES}, {"type": "boolean"}]}),
+};
+
+impl Declaration for Condition {
+    fn target(&self) -> String {
+        self.kind.clone()
+    }
+
+    fn needs(&self) -> Vec<Need> {
+        vec![Need::Watch(Watch::Node)]
+    }
 }
 
-pub(super) fn label(field: Field<'_>, _: &Variables) -> Result<Kind, Problem> {
-    field
-        .short_or_long(&["selector"])?
-        .required("selector", Field::filled_selector)
-        .map(Kind::Label)
+table! {
+    /// The Node's labels match. Short form: a selector, as for `kubectl -l`.
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Label {
+        /// The labels.
+        pub selector: Selector = required("selector", FILLED_SELECTOR),
+    }
+    short: STRING;
 }
 
-pub(super) fn resource(field: Field<'_>, _: &Variables) -> Result<Kind, Problem> {
-    let fields = field.short_or_long(&["name", "min"])?;
-    Ok(Kind::Resource(Resource {
-        name: fields.required("name", |name| name.parse(names::key))?,
-        min: fields
-            .optional("min", Field::quantity)?
-            .unwrap_or(Quantity::ONE),
-    }))
+impl Declaration for Label {
+    fn target(&self) -> String {
+        self.selector.to_string()
+    }
+
+    fn needs(&self) -> Vec<Need> {
+        vec![Need::Watch(Watch::Node)]
+    }
 }
 
-pub(super) fn csi_driver(field: Field<'_>, _: &Variables) -> Result<Kind, Problem> {
-    field
-        .short_or_long(&["name"])?
-        .required("name", Field::text)
-        .map(Kind::CsiDriver)
+table! {
+    /// The Node has enough of an allocatable resource. Short form: its name.
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Resource {
+        /// Such as nvidia.com/gpu.
+        pub name: String = required("name", KEY),
+        /// A Kubernetes quantity. Default: 1.
+        pub min: Quantity = or("min", QUANTITY, Quantity::ONE),
+    }
+    short: STRING;
+}
+
+impl Declaration for Resource {
+    fn target(&self) -> String {
+        self.name.clone()
+    }
+
+    fn needs(&self) -> Vec<Need> {
+        vec![Need::Watch(Watch::Node)]
+    }
+}
+
+table! {
+    /// The node's CSINode lists a driver. Short form: its name.
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct CsiDriver {
+        /// Such as ebs.csi.aws.com.
+        pub name: String = required("name", TEXT),
+    }
+    short: STRING;
+}
+
+impl Declaration for CsiDriver {
+    fn target(&self) -> String {
+        self.name.clone()
+    }
+
+    fn needs(&self) -> Vec<Need> {
+        vec![Need::Watch(Watch::CsiNode)]
+    }
 }

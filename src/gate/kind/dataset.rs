@@ -1,28 +1,49 @@
-//! Declaring a `dataset` check.
+//! Declares the `dataset` kind.
 
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-use super::Kind;
-use super::host::check_glob;
-use crate::gate::fields::Field;
-use crate::gate::{Problem, Variables};
+use serde_json::json;
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Dataset {
-    pub path: PathBuf,
-    /// Relative to `path`.
-    pub marker: Option<PathBuf>,
-    /// Relative to `path`, or absolute.
-    pub manifest: Option<PathBuf>,
-    pub manifest_sha256: Option<[u8; 32]>,
-    pub algorithm: Option<Algorithm>,
-    pub verify: Verify,
-    pub min_files: Option<u64>,
-    pub min_size: Option<u64>,
-    pub quiet_for: Option<Duration>,
-    /// Valid globs.
-    pub ignore: Vec<String>,
+use super::host::check_glob;
+use super::{Declaration, Need};
+use crate::gate::Problem;
+use crate::gate::fields::{Field, Fields};
+use crate::gate::table::table;
+use crate::gate::types::{
+    ABSOLUTE_PATH, Choice, Custom, DURATION_OR_ZERO, List, SIZE, TEXT, count,
+};
+
+table! {
+    /// A download is complete.
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Dataset {
+        /// The directory.
+        pub path: PathBuf = required("path", ABSOLUTE_PATH),
+        /// A file under `path` that the downloader writes last.
+        pub marker: Option<PathBuf> = optional("marker", TEXT => |field| marker_path(field, &path)),
+        /// A checksum list or a model's index, under `path` or absolute.
+        pub manifest: Option<PathBuf> = optional("manifest", TEXT => manifest_path),
+        /// The manifest's own digest.
+        pub manifest_sha256: Option<[u8; 32]> = optional("manifestSha256", SHA256),
+        /// Default: from the line's tag, the manifest's name, then the digest's length.
+        pub algorithm: Option<Algorithm> = optional("algorithm", Choice(&ALGORITHMS)),
+        /// What the manifest's files must meet. Default: `checksum`.
+        pub verify: Verify = or_default("verify", VERIFY),
+        /// At least so many files.
+        pub min_files: Option<u64> = optional("minFiles", count::<u64>()),
+        /// At least so many bytes.
+        pub min_size: Option<u64> = or_default("minSize", SIZE => size_above_zero),
+        /// Nothing under `path` has changed for so long.
+        pub quiet_for: Option<Duration> = optional("quietFor", DURATION_OR_ZERO),
+        /// Globs to leave out of counts and of the search for unfinished files.
+        pub ignore: Vec<String> = or_default("ignore", List(TEXT) => |list| ignore_list(list, &path)),
+    }
+    rules: rules;
+    schema: {
+        "anyOf": [{"required": ["marker"]}, {"required": ["manifest"]}, {"required": ["minFiles"]}, {"required": ["minSize"]}],
+        "dependencies": {"manifestSha256": ["manifest"], "algorithm": ["manifest"], "verify": ["manifest"]},
+    };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,18 +65,6 @@ pub enum Verify {
     Exists,
 }
 
-const FIELDS: [&str; 10] = [
-    "path",
-    "marker",
-    "manifest",
-    "manifestSha256",
-    "algorithm",
-    "verify",
-    "minFiles",
-    "minSize",
-    "quietFor",
-    "ignore",
-];
 const ALGORITHMS: [(&str, Algorithm); 8] = [
     ("md5", Algorithm::Md5),
     ("sha1", Algorithm::Sha1),
@@ -66,53 +75,68 @@ const ALGORITHMS: [(&str, Algorithm); 8] = [
     ("blake2b", Algorithm::Blake2b),
     ("blake3", Algorithm::Blake3),
 ];
+const VERIFY: Choice<Verify> =
+    Choice(&[("checksum", Verify::Checksum), ("exists", Verify::Exists)]);
+const SHA256: Custom<[u8; 32]> = Custom {
+    read: |field| field.parse(sha256),
+    schema: || json!({"type": "string", "pattern": "^(sha256:)?[0-9a-fA-F]{64}$"}),
+};
 
-pub(super) fn dataset(field: Field<'_>, variables: &Variables) -> Result<Kind, Problem> {
-    let fields = field.fields(&FIELDS)?;
-    let path = fields.required("path", |path| path.absolute_path(variables))?;
-    let dataset = Dataset {
-        marker: fields.optional("marker", |marker| {
-            let given = marker.path(variables)?;
-            inside(
-                marker,
-                given.strip_prefix(&path).unwrap_or(&given).to_owned(),
-            )
-        })?,
-        manifest: fields.optional("manifest", |manifest| {
-            let given = manifest.path(variables)?;
-            if given.is_absolute() {
-                Ok(given)
-            } else {
-                inside(manifest, given)
-            }
-        })?,
-        manifest_sha256: fields.optional("manifestSha256", |digest| digest.parse(sha256))?,
-        algorithm: fields.optional("algorithm", |name| name.choice(&ALGORITHMS))?,
-        verify: fields.or_default("verify", |how| {
-            how.choice(&[("checksum", Verify::Checksum), ("exists", Verify::Exists)])
-        })?,
-        min_files: fields.optional("minFiles", Field::count)?,
-        min_size: fields
-            .optional("minSize", Field::size)?
-            .filter(|size| *size > 0),
-        quiet_for: fields.optional("quietFor", Field::duration_or_zero)?,
-        ignore: fields.or_default("ignore", |globs| {
-            globs.list(|glob| glob.parse(|text| ignored(text, &path)))
-        })?,
-        path,
-    };
-    if dataset.manifest.is_none() {
-        if let Some(orphan) = ["manifestSha256", "algorithm", "verify"]
-            .into_iter()
-            .find_map(|name| fields.field(name))
-        {
-            return Err(orphan.problem("has no effect without `manifest`; add one, or remove this"));
-        }
-        if dataset.marker.is_none() && dataset.min_files.or(dataset.min_size).is_none() {
-            return Err(field.problem("needs `marker`, `manifest`, `minFiles` or a `minSize` above 0 to tell that it is complete"));
-        }
+impl Declaration for Dataset {
+    fn target(&self) -> String {
+        self.path.display().to_string()
     }
-    Ok(Kind::Dataset(dataset))
+
+    fn needs(&self) -> Vec<Need> {
+        let manifest = self
+            .manifest
+            .iter()
+            .map(|manifest| self.path.join(manifest));
+        let paths = [self.path.clone()].into_iter().chain(manifest);
+        paths.map(Need::Path).collect()
+    }
+}
+
+fn rules(dataset: &Dataset, fields: &Fields<'_>) -> Result<(), Problem> {
+    if dataset.manifest.is_some() {
+        return Ok(());
+    }
+    for name in ["manifestSha256", "algorithm", "verify"] {
+        fields.refuse(
+            name,
+            "has no effect without `manifest`; add one, or remove this",
+        )?;
+    }
+    if dataset.marker.is_none() && dataset.min_files.or(dataset.min_size).is_none() {
+        return Err(fields.owner.problem(
+            "needs `marker`, `manifest`, `minFiles` or a `minSize` above 0 to tell that it is complete",
+        ));
+    }
+    Ok(())
+}
+
+/// Relative to the dataset, however it was written.
+fn marker_path(field: Field<'_>, dataset: &Path) -> Result<PathBuf, Problem> {
+    let given = field.path()?;
+    inside(field, given.strip_prefix(dataset).unwrap_or(&given).into())
+}
+
+/// Relative to the dataset, or absolute.
+fn manifest_path(field: Field<'_>) -> Result<PathBuf, Problem> {
+    let given = field.path()?;
+    if given.is_absolute() {
+        Ok(given)
+    } else {
+        inside(field, given)
+    }
+}
+
+fn size_above_zero(field: Field<'_>) -> Result<Option<u64>, Problem> {
+    Ok(Some(field.size()?).filter(|size| *size > 0))
+}
+
+fn ignore_list(list: Field<'_>, dataset: &Path) -> Result<Vec<String>, Problem> {
+    list.list(|glob| glob.parse(|text| ignored(text, dataset)))
 }
 
 fn inside(field: Field<'_>, path: PathBuf) -> Result<PathBuf, Problem> {
@@ -126,7 +150,7 @@ fn inside(field: Field<'_>, path: PathBuf) -> Result<PathBuf, Problem> {
     }
 }
 
-/// A glob that matched nothing by a slip would let files count that were meant not to.
+/// Braces are refused: such a glob would match nothing, and the files that it means would count.
 fn ignored(glob: &str, dataset: &Path) -> Result<String, String> {
     if glob
         .split_once('{')

@@ -3,60 +3,92 @@
 pub mod cluster;
 pub mod dataset;
 pub mod host;
+mod need;
 pub mod network;
 
-#[cfg(test)]
-mod examples;
-#[cfg(test)]
-mod tests;
+use serde_json::{Value, json};
 
+use super::Problem;
 use super::fields::{Field, Fields};
-use super::{Problem, Variables};
+use super::table::Table;
+use super::types::reference;
+pub use need::{Need, Watch};
 
 /// Names go into conditions and metric labels, so they are kept short.
 pub const LONGEST_NAME: usize = 200;
+const ANY_OF: &str = "anyOf";
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Kind {
-    File(host::File),
-    Dataset(dataset::Dataset),
-    Http(network::Http),
-    Tcp(network::Address),
-    Grpc(network::Grpc),
-    Exec(host::Exec),
-    Mount(host::Mount),
-    Memory(host::Memory),
-    Process(String),
-    Pod(cluster::Pod),
-    Condition(cluster::Condition),
-    Label(super::selector::Selector),
-    Resource(cluster::Resource),
-    CsiDriver(String),
-    AnyOf(Vec<Kind>),
+/// What a kind states beside its fields.
+trait Declaration: Table {
+    /// What it looks at, for the check's default name. It must not show a secret.
+    fn target(&self) -> String;
+
+    /// Everything outside the agent that an attempt uses.
+    fn needs(&self) -> Vec<Need>;
 }
 
-type Parser = fn(Field<'_>, &Variables) -> Result<Kind, Problem>;
+macro_rules! registry {
+    ($($name:literal => $variant:ident($declaration:ty),)+) => {
+        #[derive(Clone, Debug, PartialEq)]
+        #[allow(clippy::large_enum_variant, reason = "a node has few checks")]
+        pub enum Kind {
+            $($variant($declaration),)+
+            AnyOf(Vec<Kind>),
+        }
 
-const PARSERS: [(&str, Parser); 15] = [
-    ("file", host::file),
-    ("dataset", dataset::dataset),
-    ("http", network::http),
-    ("tcp", network::tcp),
-    ("grpc", network::grpc),
-    ("exec", host::exec),
-    ("mount", host::mount),
-    ("memory", host::memory),
-    ("process", host::process),
-    ("pod", cluster::pod),
-    ("condition", cluster::condition),
-    ("label", cluster::label),
-    ("resource", cluster::resource),
-    ("csiDriver", cluster::csi_driver),
-    ("anyOf", any_of),
-];
+        const REGISTRY: &[Registered] = &[$(Registered {
+            name: $name,
+            read: |field| <$declaration>::read(field).map(Kind::$variant),
+            schema: <$declaration>::schema,
+        }),+];
 
-pub fn names() -> impl Iterator<Item = &'static str> {
-    PARSERS.iter().map(|(name, _)| *name)
+        impl Kind {
+            /// As it is written in a gate.
+            pub fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$variant(_) => $name,)+
+                    Self::AnyOf(_) => ANY_OF,
+                }
+            }
+
+            pub fn needs(&self) -> Vec<Need> {
+                match self {
+                    $(Self::$variant(declaration) => declaration.needs(),)+
+                    Self::AnyOf(members) => members.iter().flat_map(Self::needs).collect(),
+                }
+            }
+
+            fn target(&self) -> String {
+                match self {
+                    $(Self::$variant(declaration) => declaration.target(),)+
+                    Self::AnyOf(_) => String::new(),
+                }
+            }
+        }
+    };
+}
+
+registry! {
+    "file" => File(host::File),
+    "dataset" => Dataset(dataset::Dataset),
+    "http" => Http(network::Http),
+    "tcp" => Tcp(network::Tcp),
+    "grpc" => Grpc(network::Grpc),
+    "exec" => Exec(host::Exec),
+    "mount" => Mount(host::Mount),
+    "memory" => Memory(host::Memory),
+    "process" => Process(host::Process),
+    "pod" => Pod(cluster::Pod),
+    "condition" => Condition(cluster::Condition),
+    "label" => Label(cluster::Label),
+    "resource" => Resource(cluster::Resource),
+    "csiDriver" => CsiDriver(cluster::CsiDriver),
+}
+
+struct Registered {
+    name: &'static str,
+    read: fn(Field<'_>) -> Result<Kind, Problem>,
+    schema: fn() -> Value,
 }
 
 impl Kind {
@@ -70,36 +102,12 @@ impl Kind {
 
     /// Whether its verdict rests on what the API server says.
     pub fn reads_cluster(&self) -> bool {
-        match self {
-            Self::Pod(_)
-            | Self::Condition(_)
-            | Self::Label(_)
-            | Self::Resource(_)
-            | Self::CsiDriver(_) => true,
-            Self::AnyOf(members) => members.iter().any(Self::reads_cluster),
-            _ => false,
-        }
+        self.needs().iter().any(|need| need.watch().is_some())
     }
 
     pub fn default_name(&self) -> String {
-        let name = match self {
-            Self::File(file) => format!("file {}", file.path.display()),
-            Self::Dataset(dataset) => format!("dataset {}", dataset.path.display()),
-            Self::Http(http) => format!("http {}", network::without_secrets(&http.url)),
-            Self::Tcp(address) => format!("tcp {address}"),
-            Self::Grpc(grpc) => format!("grpc {} {}", grpc.address, grpc.service),
-            Self::Exec(exec) => format!("exec {}", exec.program.display()),
-            Self::Mount(mount) => format!("mount {}", mount.path.display()),
-            Self::Memory(_) => "memory".to_owned(),
-            Self::Process(name) => format!("process {name}"),
-            Self::Pod(pod) => format!("pod {}/{}", pod.namespace, pod.matching),
-            Self::Condition(condition) => format!("condition {}", condition.kind),
-            Self::Label(selector) => format!("label {selector}"),
-            Self::Resource(resource) => format!("resource {}", resource.name),
-            Self::CsiDriver(name) => format!("csiDriver {name}"),
-            Self::AnyOf(_) => "anyOf".to_owned(),
-        };
-        name.trim_end()
+        format!("{} {}", self.name(), self.target())
+            .trim_end()
             .chars()
             .filter(|c| !c.is_control())
             .take(LONGEST_NAME)
@@ -107,62 +115,60 @@ impl Kind {
     }
 }
 
-/// Reads a map that has exactly one kind, and perhaps some of the fields in `beside`.
-pub(super) fn parse<'a>(
-    check: Field<'a>,
-    beside: &[&'static str],
-    variables: &Variables,
-) -> Result<(Kind, Fields<'a>), Problem> {
+pub fn names() -> impl Iterator<Item = &'static str> {
+    REGISTRY.iter().map(|kind| kind.name).chain([ANY_OF])
+}
+
+pub(super) fn schemas() -> impl Iterator<Item = (&'static str, Value)> {
+    let any_of = json!({
+        "description": "One of these passes. They are bare kinds.",
+        "type": "array",
+        "minItems": 1,
+        "items": reference("member"),
+    });
+    let registered = REGISTRY.iter().map(|kind| (kind.name, (kind.schema)()));
+    registered.chain([(ANY_OF, any_of)])
+}
+
+/// The fields of a map that may have kinds, and the fields in `beside`.
+pub(super) fn fields<'a>(check: Field<'a>, beside: &[&'static str]) -> Result<Fields<'a>, Problem> {
     if check.node.as_text().is_some() {
-        return Err(check
-            .node
-            .at
-            .problem("a check is a kind, a colon and a space, then its target: `file: /path`"));
+        let message = "a check is a kind, a colon and a space, then its target: `file: /path`";
+        return Err(check.node.at.problem(message));
     }
-    let known: Vec<&str> = names().chain(beside.iter().copied()).collect();
-    let fields = check.fields(&known)?;
-    let mut given = PARSERS
-        .iter()
-        .filter_map(|(name, parser)| Some((fields.field(name)?, parser)));
+    check.fields(&Vec::from_iter(names().chain(beside.iter().copied())))
+}
+
+/// Reads the one kind among `fields`. A member of `anyOf` may not have the `check_fields`.
+pub(super) fn read(fields: &Fields<'_>, check_fields: &[&str]) -> Result<Kind, Problem> {
+    let check = fields.owner;
+    let mut given = names().filter_map(|name| fields.field(name));
     match (given.next(), given.next()) {
-        (Some((field, parser)), None) => Ok((parser(field, variables)?, fields)),
-        (Some((first, _)), Some((second, _))) => Err(check.node.at.problem(format!(
+        (Some(field), None) => match REGISTRY.iter().find(|kind| kind.name == field.name) {
+            Some(kind) => (kind.read)(field),
+            None => field
+                .filled_list(|item| member(item, check_fields))
+                .map(Kind::AnyOf),
+        },
+        (Some(first), Some(second)) => Err(check.node.at.problem(format!(
             "`{}` and `{}` are in one check; start each with its own `-`",
             first.name, second.name
         ))),
-        (None, _) => {
-            let kinds: Vec<&str> = names().collect();
-            Err(check.node.at.problem(format!(
-                "{} needs a kind, one of: {}",
-                check.name,
-                kinds.join(", ")
-            )))
-        }
+        (None, _) => Err(check.node.at.problem(format!(
+            "{} needs a kind, one of: {}",
+            check.name,
+            Vec::from_iter(names()).join(", ")
+        ))),
     }
 }
 
-fn any_of(field: Field<'_>, variables: &Variables) -> Result<Kind, Problem> {
-    let member = |item: Field<'_>| {
-        if let Some(entry) = item
-            .node
-            .entries()
-            .iter()
-            .find(|entry| super::check::FIELDS.contains(&&*entry.key))
-        {
-            return Err(entry.at.problem(format!(
-                "members of anyOf are bare kinds; move `{}` beside `anyOf`",
-                entry.key
-            )));
-        }
-        Ok(parse(
-            Field {
-                name: "a member of anyOf",
-                ..item
-            },
-            &[],
-            variables,
-        )?
-        .0)
-    };
-    field.filled_list(member).map(Kind::AnyOf)
+fn member(item: Field<'_>, check_fields: &[&str]) -> Result<Kind, Problem> {
+    let mut entries = item.node.entries().iter();
+    if let Some(entry) = entries.find(|entry| check_fields.contains(&&*entry.key)) {
+        return Err(entry.at.problem(format!(
+            "members of anyOf are bare kinds; move `{}` beside `anyOf`",
+            entry.key
+        )));
+    }
+    read(&fields(item.named("a member of anyOf"), &[])?, check_fields)
 }

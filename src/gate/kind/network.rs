@@ -1,4 +1,4 @@
-//! Declaring the kinds that connect somewhere: `http`, `tcp` and `grpc`.
+//! Declares the kinds that connect somewhere.
 //!
 //! A URL or a header may hold a secret, so no message here repeats one.
 
@@ -6,35 +6,115 @@ use std::fmt;
 use std::path::PathBuf;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::json;
 use url::{Host, Url};
 
-use super::Kind;
-use crate::gate::fields::Field;
+use super::{Declaration, Need};
+use crate::gate::Problem;
+use crate::gate::fields::{Field, Fields};
 use crate::gate::problem::quoted;
-use crate::gate::{Problem, Variables};
+use crate::gate::table::table;
+use crate::gate::types::{ABSOLUTE_PATH, Custom, FLAG, STRING, TEXT, scalar};
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Http {
-    pub url: Url,
-    /// Empty means any of 200-299.
-    pub status: Vec<u16>,
-    pub headers: HeaderMap,
-    pub contains: Option<String>,
-    pub ca_file: Option<PathBuf>,
-    pub insecure_skip_verify: bool,
+table! {
+    /// A GET succeeds. Short form: the URL.
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Http {
+        /// May use $(NODE_IP) and $(NODE_NAME).
+        pub url: Url = required("url", URL),
+        /// The statuses that pass. Default: 200 to 299.
+        pub status: Vec<u16> = or_default("status", STATUSES),
+        /// Headers to send.
+        pub headers: HeaderMap = or_default("headers", HEADERS),
+        /// Text within the first 1 MiB of the body.
+        pub contains: Option<String> = optional("contains", TEXT),
+        /// The certificates to trust, as PEM.
+        pub ca_file: Option<PathBuf> = optional("caFile", ABSOLUTE_PATH),
+        /// Accept any certificate.
+        pub insecure_skip_verify: bool = or_default("insecureSkipVerify", FLAG),
+    }
+    short: URL;
+    rules: http_rules;
 }
+
+impl Declaration for Http {
+    fn target(&self) -> String {
+        without_secrets(&self.url)
+    }
+
+    fn needs(&self) -> Vec<Need> {
+        let host = self.url.host().map(|host| Need::Host(host.to_owned()));
+        let ca_file = self.ca_file.clone().map(Need::Path);
+        host.into_iter().chain(ca_file).collect()
+    }
+}
+
+table! {
+    /// A port accepts a connection. Short form: HOST:PORT.
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Tcp {
+        /// HOST:PORT.
+        pub address: Address = required("address", ADDRESS),
+    }
+    short: ADDRESS;
+}
+
+impl Declaration for Tcp {
+    fn target(&self) -> String {
+        self.address.to_string()
+    }
+
+    fn needs(&self) -> Vec<Need> {
+        vec![Need::Host(self.address.host.clone())]
+    }
+}
+
+table! {
+    /// grpc.health.v1 says SERVING. Short form: HOST:PORT.
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Grpc {
+        /// HOST:PORT.
+        pub address: Address = required("address", ADDRESS),
+        /// The service to ask about. Default: the whole server.
+        pub service: String = or_default("service", STRING),
+    }
+    short: ADDRESS;
+}
+
+impl Declaration for Grpc {
+    fn target(&self) -> String {
+        format!("{} {}", self.address, self.service)
+    }
+
+    fn needs(&self) -> Vec<Need> {
+        vec![Need::Host(self.address.host.clone())]
+    }
+}
+
+const URL: Custom<Url> = Custom {
+    read: |field| field.parse(|text| parse_url(&field.variables.expand_address(text)?)),
+    schema: || json!({"type": "string", "pattern": "^https?://"}),
+};
+const STATUSES: Custom<Vec<u16>> = Custom {
+    read: statuses,
+    schema: || {
+        let status = json!({"type": "integer", "minimum": 100, "maximum": 599});
+        json!({"type": ["array", "integer"], "minItems": 1, "items": status})
+    },
+};
+const HEADERS: Custom<HeaderMap> = Custom {
+    read: headers,
+    schema: || json!({"type": "object", "additionalProperties": scalar()}),
+};
+const ADDRESS: Custom<Address> = Custom {
+    read: address,
+    schema: || json!({"type": "string", "pattern": ":[0-9]+$"}),
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Address {
     pub host: Host,
     pub port: u16,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Grpc {
-    pub address: Address,
-    /// Empty asks about the whole server.
-    pub service: String,
 }
 
 impl fmt::Display for Address {
@@ -48,29 +128,12 @@ pub fn without_secrets(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
-pub(super) fn http(field: Field<'_>, variables: &Variables) -> Result<Kind, Problem> {
-    let fields = field.short_or_long(&[
-        "url",
-        "status",
-        "headers",
-        "contains",
-        "caFile",
-        "insecureSkipVerify",
-    ])?;
-    let http = Http {
-        url: fields.required("url", |url| {
-            url.parse(|text| parse_url(&variables.expand_address(text)?))
-        })?,
-        status: fields.or_default("status", statuses)?,
-        headers: fields.or_default("headers", headers)?,
-        contains: fields.optional("contains", Field::text)?,
-        ca_file: fields.optional("caFile", |path| path.absolute_path(variables))?,
-        insecure_skip_verify: fields.or_default("insecureSkipVerify", Field::flag)?,
-    };
+fn http_rules(http: &Http, fields: &Fields<'_>) -> Result<(), Problem> {
     if http.ca_file.is_some() && http.insecure_skip_verify {
-        return Err(field.problem("`insecureSkipVerify` would ignore `caFile`; keep one of them"));
+        let message = "`insecureSkipVerify` would ignore `caFile`; keep one of them";
+        return Err(fields.owner.problem(message));
     }
-    Ok(Kind::Http(http))
+    Ok(())
 }
 
 fn parse_url(text: &str) -> Result<Url, String> {
@@ -108,10 +171,7 @@ fn headers(field: Field<'_>) -> Result<HeaderMap, Problem> {
                 .at
                 .problem("headers: not a header's name; write each as `Name: value`")
         })?;
-        let value = Field {
-            name: "headers",
-            node: &entry.value,
-        };
+        let value = field.child(&entry.value);
         let mut content = HeaderValue::try_from(value.raw()?).map_err(|_| {
             value.problem(format!(
                 "the value of `{name}` has a line break or a control character; remove it"
@@ -125,24 +185,9 @@ fn headers(field: Field<'_>) -> Result<HeaderMap, Problem> {
     Ok(headers)
 }
 
-pub(super) fn tcp(field: Field<'_>, variables: &Variables) -> Result<Kind, Problem> {
-    field
-        .short_or_long(&["address"])?
-        .required("address", |field| address(field, variables))
-        .map(Kind::Tcp)
-}
-
-pub(super) fn grpc(field: Field<'_>, variables: &Variables) -> Result<Kind, Problem> {
-    let fields = field.short_or_long(&["address", "service"])?;
-    Ok(Kind::Grpc(Grpc {
-        address: fields.required("address", |field| address(field, variables))?,
-        service: fields.or_default("service", Field::raw)?.to_owned(),
-    }))
-}
-
-fn address(field: Field<'_>, variables: &Variables) -> Result<Address, Problem> {
+fn address(field: Field<'_>) -> Result<Address, Problem> {
     field.parse(|text| {
-        let text = variables.expand_address(text)?;
+        let text = field.variables.expand_address(text)?;
         let parts = text
             .rsplit_once(':')
             .and_then(|(host, port)| Some((Host::parse(host).ok()?, port.parse().ok()?)));

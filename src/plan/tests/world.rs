@@ -488,7 +488,7 @@ impl World {
                         .unwrap_or(Verdict::fail("Fail")),
                 )
             }
-            Kind::Label(selector)
+            Kind::Label(crate::gate::kind::cluster::Label { selector })
                 if selector.matches(&agent.facts.node.as_ref().unwrap().metadata.labels) =>
             {
                 ("label".into(), Verdict::pass("Pass"))

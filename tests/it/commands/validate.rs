@@ -182,6 +182,16 @@ fn a_gate_that_will_not_do_what_it_seems_to_is_a_warning() {
 }
 
 #[test]
+fn a_bags_tag_manifest_is_a_warning_unless_its_payload_is_checked_too() {
+    let tags = "dataset: {path: /bag, manifest: tagmanifest-md5.txt}";
+    let alone = format!("checks: [{tags}]");
+    finds(&alone, "warning", "dataset", "use `manifest-md5.txt`");
+    let both = format!("checks: [{tags}, dataset: {{path: /bag, manifest: manifest-md5.txt}}]");
+    let output = validate(&both).succeeds();
+    assert_eq!(output.stdout, "standard input: valid, 1 gate\n");
+}
+
+#[test]
 fn a_gate_that_no_agent_will_read_is_a_warning() {
     let mistyped = node_with("gates.nodegate.dev/a: 'checks: [file: /a]'");
     finds(

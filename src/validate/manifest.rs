@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::Findings;
-use super::lint::{NodePool, Setting};
+use super::{Findings, NodePool, Setting};
 use crate::gate::file::{self, GatesFile};
 use crate::gate::problem::{nearest, quoted};
 use crate::gate::yaml::{self, Entry, Node};

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::Kind;
 use crate::gate::file::{self, GatesFile};
+use crate::gate::table::Table;
 use crate::gate::yaml::{self, Node, Value};
-use crate::gate::{Gate, Problem, Variables, allow, check_gate_name, parse};
+use crate::gate::{Gate, Problem, Variables, allow, check_gate_name, kind, parse};
 
 fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -51,7 +51,9 @@ fn without_chart_values(tree: Node) -> Node {
     let values = fs::read_to_string(repository().join("manifests/chart/values.yaml")).unwrap();
     let values = yaml::document(&values, file::BOUNDS).unwrap();
     let mut entries = tree.entries().to_vec();
-    entries.retain(|entry| file::FIELDS.contains(&&*entry.key) || values.get(&entry.key).is_none());
+    entries.retain(|entry| {
+        GatesFile::NAMES.contains(&&*entry.key) || values.get(&entry.key).is_none()
+    });
     Node {
         value: Value::Map(entries.into()),
         ..tree
@@ -98,10 +100,9 @@ fn every_gate_in_the_manual_is_valid() {
 #[test]
 fn the_reference_has_an_example_of_every_kind() {
     let gates = gates_on(&repository().join("docs/checks.md"));
-    let name = |kind: &Kind| kind.default_name().split(' ').next().unwrap().to_owned();
     let checks = gates.iter().flat_map(|gate| &gate.checks);
-    let shown: BTreeSet<String> = checks.map(|check| name(&check.kind)).collect();
-    assert_eq!(shown, super::names().map(str::to_owned).collect());
+    let shown: BTreeSet<&str> = checks.map(|check| check.kind.name()).collect();
+    assert_eq!(shown, kind::names().collect());
 }
 
 #[test]

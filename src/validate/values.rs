@@ -2,12 +2,12 @@
 
 use std::str::FromStr;
 
-use super::Findings;
-use super::lint::{Chart, Setting};
+use super::{Findings, Install, Setting};
 use crate::gate::Allow;
 use crate::gate::fields::Field;
-use crate::gate::file::{self, GatesFile};
+use crate::gate::file::GatesFile;
 use crate::gate::problem::nearest;
+use crate::gate::table::Table;
 use crate::gate::yaml::{Node, Value};
 
 /// Values of the chart that no slip of indentation could bring out of a gate.
@@ -49,7 +49,7 @@ pub fn judge(tree: &Node, findings: &mut Findings) {
     let ours = tree
         .entries()
         .iter()
-        .filter(|entry| nearest(&entry.key, &file::FIELDS).is_some());
+        .filter(|entry| nearest(&entry.key, GatesFile::NAMES).is_some());
     let gates_file = Node {
         value: Value::Map(ours.cloned().collect()),
         ..tree.clone()
@@ -61,7 +61,7 @@ pub fn judge(tree: &Node, findings: &mut Findings) {
             .iter()
             .filter_map(|mount| Some(mount.get("mountPath")?.as_text()?.into())),
     );
-    let chart = Chart {
+    let install = Install {
         allow: Allow {
             paths,
             hosts: list(tree, &["allow", "hosts"], findings),
@@ -76,7 +76,7 @@ pub fn judge(tree: &Node, findings: &mut Findings) {
             || is_on(tree, &["allow", "deleteNode"]),
     };
     let setting = Setting {
-        chart: Some(chart),
+        install: Some(install),
         ..Setting::default()
     };
     let mut read = GatesFile::from_tree(&gates_file);
@@ -92,7 +92,7 @@ fn list<T: FromStr<Err: ToString>>(tree: &Node, path: &[&str], findings: &mut Fi
     let name = &path.join(".");
     let items = tree.find(path).map_or(&[][..], Node::items).iter();
     let read = |node| {
-        Field { name, node }.parse(|text| text.parse().map_err(|error: T::Err| error.to_string()))
+        Field::new(name, node).parse(|text| text.parse().map_err(|error: T::Err| error.to_string()))
     };
     items
         .filter_map(|node| read(node).map_err(|problem| findings.error(problem)).ok())
@@ -101,5 +101,5 @@ fn list<T: FromStr<Err: ToString>>(tree: &Node, path: &[&str], findings: &mut Fi
 
 fn is_on(tree: &Node, path: &[&str]) -> bool {
     tree.find(path)
-        .is_some_and(|node| Field { name: "", node }.flag() == Ok(true))
+        .is_some_and(|node| Field::new("", node).flag() == Ok(true))
 }

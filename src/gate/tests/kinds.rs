@@ -183,7 +183,7 @@ fn selectors_match_as_kubectls_do() {
             panic!("{selector} is not a label check");
         };
         assert_eq!(
-            parsed.matches(&labels.clone().into()),
+            parsed.selector.matches(&labels.clone().into()),
             matches,
             "{selector}"
         );

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::file::GatesFile;
-use super::limits::*;
-use super::sources::{self, DEFAULT_ANNOTATION_PREFIX, Sources};
-use super::*;
+use crate::gate::file::GatesFile;
+use crate::gate::limits::*;
+use crate::gate::sources::{self, DEFAULT_ANNOTATION_PREFIX, Sources};
+use crate::gate::*;
 
 const CHECKS: &str = "checks: [file: /a]";
 const DEFAULT_TAINT: &str = "startup-taint.cluster-autoscaler.kubernetes.io/data";
@@ -120,7 +120,20 @@ fn text_in_another_encoding_is_refused_where_it_goes_wrong() {
 }
 
 #[test]
-fn a_slip_is_refused_with_its_place_and_its_fix() {
+fn damaged_utf_16_and_utf_32_are_refused() {
+    for (bytes, words) in [
+        (&b"\xff\xfea\0b"[..], "damaged"),
+        (b"a\0\0\xd8b\0", "damaged"),
+        (b"\xff\xfe\0\0a\0\0\0", "not UTF-8"),
+        (b"\0\0\0a", "not UTF-8"),
+    ] {
+        let problem = text::decode_within(bytes, GATE_BYTES).unwrap_err();
+        assert!(problem.message.contains(words), "{bytes:?}: {problem}");
+    }
+}
+
+#[test]
+fn a_mistake_is_refused_with_its_place_and_its_fix() {
     for (fields, words) in [
         (
             "timout: 1s",

@@ -1,18 +1,20 @@
 //! Finds the gates in a file of any kind, and judges them with no node and no cluster.
 
 mod embedded;
-mod lint;
 mod manifest;
+mod setting;
 mod values;
+pub mod warnings;
 
 use serde::Serialize;
 
-use super::file::{self, GatesFile};
-use super::limits::GATES_PER_NODE;
-use super::names::UNNAMED;
-use super::yaml::{self, Bounds, Node};
-use super::{Broken, Gate, Position, Problem, Variables, allow, check_gate_name, parse};
-use lint::Setting;
+use crate::gate::file::{self, GatesFile};
+use crate::gate::limits::GATES_PER_NODE;
+use crate::gate::names::UNNAMED;
+use crate::gate::yaml::{self, Bounds, Node};
+use crate::gate::{Broken, Gate, Position, Problem, Variables, allow, check_gate_name, parse};
+pub use setting::{Install, NodePool, Setting};
+use warnings::About;
 
 /// Room for all that a chart renders, with the deep schemas of its CRDs.
 pub const BOUNDS: Bounds = Bounds {
@@ -58,7 +60,7 @@ pub fn validate(text: &str, file_name: &str, annotation_prefix: &str) -> Finding
         }
     };
     let mut forms = documents.iter().map(|tree| form_of(tree, file_name));
-    // A gate among manifests is a slip that its own parser reports, as a second document.
+    // A gate among manifests is a mistake that its own parser reports, as a second document.
     findings.form = forms
         .find(|form| *form != Form::Manifests)
         .unwrap_or(Form::Manifests);
@@ -103,6 +105,15 @@ fn form_of(tree: &Node, file_name: &str) -> Form {
     } else {
         Form::Gate
     }
+}
+
+/// Where that part of a gate is written, or else where the gate begins.
+fn place(gate: &Node, about: About) -> Position {
+    let part = match about {
+        About::Field(name) => gate.get(name),
+        About::Check(index) => gate.get("checks").and_then(|list| list.items().get(index)),
+    };
+    part.unwrap_or(gate).at
 }
 
 impl Findings {
@@ -151,11 +162,11 @@ impl Findings {
         };
         if let Err(problem) = allow::refuse_reserved(&gate) {
             let own = allow::is_reserved(&gate.taint.key);
-            let at = lint::place(tree, if own { "taint" } else { "addTaints" });
+            let at = place(tree, About::Field(if own { "taint" } else { "addTaints" }));
             return self.error(at.problem(problem.message));
         }
-        for warning in lint::warnings(&gate, tree, setting) {
-            self.warn(warning);
+        for warning in warnings::of(&gate, &setting.for_gate(tree)) {
+            self.warn(place(tree, warning.about).problem(warning.message));
         }
     }
 

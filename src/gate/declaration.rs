@@ -1,0 +1,146 @@
+//! Declares a gate's own fields.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::check::CHECKS;
+use super::fields::{Field, Fields};
+use super::kind::cluster::PodState;
+use super::problem::quoted;
+use super::table::table;
+use super::types::{Choice, Custom, DURATION, FLAG, List};
+use super::yaml::Value;
+use super::{Check, Effect, Kind, Problem, Taint, TaintPattern, digest};
+
+table! {
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Gate {
+        /// All must pass, at the same time.
+        pub checks: Vec<Check> = required("checks", CHECKS),
+        /// The taint to remove: `key`, `key:Effect` or `key=value:Effect`.
+        /// Default: `startup-taint.cluster-autoscaler.kubernetes.io/<name>`.
+        pub taint: TaintPattern = or_for_gate("taint", TAINT, TaintPattern::default_for),
+        /// `startup` (default): done once released. `boot`: hold again after each reboot.
+        /// `continuous`: also hold whenever a check fails.
+        pub mode: Mode = or_default("mode", MODE),
+        /// The longest time to hold.
+        pub timeout: Option<Duration> = optional("timeout", DURATION),
+        /// The longest time without progress.
+        pub stall_timeout: Option<Duration> = optional("stallTimeout", DURATION),
+        /// What either timeout leads to. Default: `hold`.
+        pub on_timeout: OnTimeout = or_default("onTimeout", ON_TIMEOUT),
+        /// Keep Cluster Autoscaler from removing the node while it waits. Needs `timeout`.
+        pub protect_from_scale_down: bool = or_default("protectFromScaleDown", FLAG),
+        /// Taints to put on in the write that releases the node, as `key=value:NoSchedule`.
+        pub add_taints: Vec<Taint> =
+            or_default("addTaints", List(ADDED_TAINT) => |list| added_taints(list, &taint)),
+    }
+    derived {
+        pub name: String = |fields| Ok(fields.owner.gate.to_owned()),
+        /// Changes when the taint or the checks are edited.
+        pub digest: String = |fields| {
+            fields.required("checks", |list| Ok(digest::of(&taint, list.node)))
+        },
+    }
+    rules: rules;
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Mode {
+    #[default]
+    Startup,
+    Boot,
+    Continuous,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnTimeout {
+    #[default]
+    Hold,
+    Release,
+    DeleteNode,
+}
+
+const MODE: Choice<Mode> = Choice(&[
+    ("startup", Mode::Startup),
+    ("boot", Mode::Boot),
+    ("continuous", Mode::Continuous),
+]);
+const ON_TIMEOUT: Choice<OnTimeout> = Choice(&[
+    ("hold", OnTimeout::Hold),
+    ("release", OnTimeout::Release),
+    ("deleteNode", OnTimeout::DeleteNode),
+]);
+const TAINT: Custom<TaintPattern> = Custom {
+    read: pattern,
+    schema: || json!({"type": "string", "minLength": 1}),
+};
+const ADDED_TAINT: Custom<TaintPattern> = Custom {
+    read: pattern,
+    schema: || json!({"type": "string", "pattern": ":(Prefer)?NoSchedule$"}),
+};
+
+impl Gate {
+    /// Every kind that the gate attempts, with the members of `anyOf` in its place.
+    pub fn kinds(&self) -> impl Iterator<Item = &Kind> {
+        self.checks.iter().flat_map(|check| check.kind.leaves())
+    }
+}
+
+fn rules(gate: &Gate, fields: &Fields<'_>) -> Result<(), Problem> {
+    if gate.protect_from_scale_down && gate.timeout.is_none() {
+        fields.refuse(
+            "protectFromScaleDown",
+            "needs `timeout`, or a stuck node would be kept for ever",
+        )?;
+    }
+    let waits_for_success = gate
+        .kinds()
+        .any(|kind| matches!(kind, Kind::Pod(pod) if pod.state == PodState::Succeeded));
+    if waits_for_success && gate.mode != Mode::Startup {
+        fields.refuse(
+            "mode",
+            "a pod that has `Succeeded` does not run again; use `mode: startup` or `state: Ready`",
+        )?;
+    }
+    Ok(())
+}
+
+fn pattern(field: Field<'_>) -> Result<TaintPattern, Problem> {
+    if matches!(field.node.value, Value::Map(_)) {
+        return Err(field.problem("write it on one line as kubectl does: `key=value:NoSchedule`"));
+    }
+    field.parse(TaintPattern::parse)
+}
+
+fn added_taints(list: Field<'_>, own: &TaintPattern) -> Result<Vec<Taint>, Problem> {
+    let mut taints: Vec<Taint> = Vec::new();
+    for item in list.list(Ok)? {
+        let TaintPattern { key, value, effect } = pattern(item)?;
+        let taint = match effect {
+            None => {
+                return Err(item.problem(format!(
+                    "{} needs an effect, as in `key=value:NoSchedule`",
+                    quoted(&key)
+                )));
+            }
+            Some(Effect::NoExecute) => {
+                return Err(item.problem("`NoExecute` would evict running pods; use `NoSchedule`"));
+            }
+            Some(effect) => Taint::new(&key, &value.unwrap_or_default(), effect),
+        };
+        if own.matches(&taint) {
+            return Err(item.problem("this is the taint that the gate removes; use another key"));
+        }
+        if taints.iter().any(|other| other.collides_with(&taint)) {
+            return Err(
+                item.problem("a Node cannot have two taints of one key and effect; keep one")
+            );
+        }
+        taints.push(taint);
+    }
+    Ok(taints)
+}

@@ -1,0 +1,37 @@
+//! What a check uses outside the agent. This decides which watches open, and what `validate` asks
+//! of the chart's values. Match on it with no `_` arm, so that a new need cannot be passed over.
+
+use std::path::PathBuf;
+
+use url::Host;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Need {
+    /// To look at this path on the node.
+    Path(PathBuf),
+    /// To connect to this host.
+    Host(Host),
+    /// To run this program.
+    Program(PathBuf),
+    /// To see the node's processes.
+    Processes,
+    Watch(Watch),
+}
+
+/// Objects that are read from the API server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Watch {
+    Node,
+    /// The pods on this node.
+    Pods,
+    CsiNode,
+}
+
+impl Need {
+    pub fn watch(&self) -> Option<Watch> {
+        match self {
+            Self::Watch(watch) => Some(*watch),
+            Self::Path(_) | Self::Host(_) | Self::Program(_) | Self::Processes => None,
+        }
+    }
+}

@@ -1,0 +1,4 @@
+mod gates;
+mod kinds;
+mod manual;
+mod schema;

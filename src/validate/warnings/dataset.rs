@@ -1,0 +1,69 @@
+//! Dataset checks that pass too early, or never.
+
+use super::{Setting, Warnings};
+use crate::gate::kind::dataset::Dataset;
+use crate::gate::{Gate, Kind};
+
+const RULES: &[fn(&Dataset, &Gate) -> Option<String>] =
+    &[unmarked_index, nested_index, tag_manifest, too_long_quiet];
+
+pub(super) fn warn(gate: &Gate, _: &Setting, warnings: &mut Warnings) {
+    for rule in RULES {
+        warnings.each_kind(gate, |kind| {
+            let Kind::Dataset(dataset) = kind else {
+                return None;
+            };
+            rule(dataset, gate)
+        });
+    }
+}
+
+/// A BagIt bag's tag manifest lists its metadata, which can arrive before any of the data.
+fn tag_manifest(dataset: &Dataset, gate: &Gate) -> Option<String> {
+    fn file_name(dataset: &Dataset) -> Option<&str> {
+        dataset.manifest.as_ref()?.file_name()?.to_str()
+    }
+    let algorithm = file_name(dataset)?.strip_prefix("tagmanifest-")?;
+    let lists_payload = |kind: &Kind| {
+        matches!(kind, Kind::Dataset(other) if other.path == dataset.path
+            && file_name(other).is_some_and(|name| name.starts_with("manifest-")))
+    };
+    (!gate.checks.iter().any(|check| lists_payload(&check.kind))).then(|| {
+        format!(
+            "dataset: a tag manifest lists only the bag's metadata, so this passes while `data/` is empty; use `manifest-{algorithm}`"
+        )
+    })
+}
+
+fn unmarked_index(dataset: &Dataset, _: &Gate) -> Option<String> {
+    let manifest = dataset.manifest.as_ref()?.to_string_lossy();
+    (manifest.ends_with(".index.json") && dataset.marker.is_none()).then(|| {
+        "dataset: a model's index lists its weights only, not its tokenizer or config; add a `marker` that the downloader writes last".into()
+    })
+}
+
+fn nested_index(dataset: &Dataset, _: &Gate) -> Option<String> {
+    let manifest = dataset.path.join(dataset.manifest.as_ref()?);
+    let folder = manifest.parent()?;
+    let nested = folder != dataset.path && folder.starts_with(&dataset.path);
+    (nested && manifest.to_string_lossy().ends_with(".index.json")).then(|| {
+        format!(
+            "dataset: shards are looked for in `path`, not beside their index; set `path` to {}",
+            folder.display()
+        )
+    })
+}
+
+fn too_long_quiet(dataset: &Dataset, gate: &Gate) -> Option<String> {
+    let quiet = dataset.quiet_for?;
+    let limits = [
+        ("timeout", gate.timeout),
+        ("stallTimeout", gate.stall_timeout),
+    ];
+    let (name, _) = limits
+        .into_iter()
+        .find(|(_, limit)| limit.is_some_and(|limit| limit <= quiet))?;
+    Some(format!(
+        "dataset: `{name}` runs out before `quietFor` can pass; make it the longer one"
+    ))
+}
