@@ -198,6 +198,8 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+          # Not the default under /dev, which may be a read-only host path.
+          terminationMessagePath: /nodegate-termination-log
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - name: gates
@@ -241,15 +243,20 @@ spec:
       expression: variables.before.spec.?taints.orValue([]).filter(t, !(t in variables.after.spec.?taints.orValue([])))
     - name: addedTaints
       expression: variables.after.spec.?taints.orValue([]).filter(t, !(t in variables.before.spec.?taints.orValue([])))
+    # `autoTaint` is only for a node that takes no pods yet.
+    - name: joining
+      expression: >-
+        variables.before.spec.?taints.orValue([]).exists(t,
+          t.key in ['node.kubernetes.io/not-ready', 'node.cloudprovider.kubernetes.io/uninitialized'])
   validations:
     - message: nodegate may change only the Node that its pod runs on
       expression: oldObject.metadata.name in request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
     - message: nodegate may not delete its Node without the chart's allow.deleteNode
       expression: request.operation != 'DELETE'
-    - message: in a Node's metadata, nodegate may change only annotations
+    - message: in a Node's metadata, nodegate may change only annotations and labels
       expression: >-
         [variables.before.metadata, variables.after.metadata].all(fields, fields.all(k,
-          k in ["annotations","managedFields"] || variables.before.metadata[?k] == variables.after.metadata[?k]))
+          k in ["annotations","labels","managedFields"] || variables.before.metadata[?k] == variables.after.metadata[?k]))
     - message: in a Node's spec, nodegate may change only taints
       expression: >-
         [variables.before.spec, variables.after.spec].all(fields, fields.all(k,
@@ -258,6 +265,11 @@ spec:
       expression: >-
         [variables.before.status, variables.after.status].all(fields, fields.all(k,
           k in ["conditions"] || variables.before.status[?k] == variables.after.status[?k]))
+    - message: of the labels in a Node's metadata, nodegate may change only ready.nodegate.dev/*
+      expression: >-
+        [variables.before, variables.after].all(node, node.metadata.?labels.orValue({}).all(k,
+          k.startsWith('ready.nodegate.dev/') ||
+          variables.before.metadata.?labels[?k] == variables.after.metadata.?labels[?k]))
     - message: nodegate may change only its state annotation and Cluster Autoscaler's scale-down-disabled
       expression: >-
         [variables.annotationsBefore, variables.annotationsAfter].all(annotations, annotations.all(k,
@@ -275,13 +287,15 @@ spec:
     - message: nodegate may remove only the taints in the chart's allow.taints
       expression: >-
         variables.removedTaints.all(t,
-          t.key.matches(r'^(startup-taint\.cluster-autoscaler\.kubernetes\.io/.*|ignore-taint\.cluster-autoscaler\.kubernetes\.io/.*|readiness\.k8s\.io/.*|nodegate\.dev/.*)$') ||
+          t.key.matches(r'^(startup-taint\.cluster-autoscaler\.kubernetes\.io/.*|ignore-taint\.cluster-autoscaler\.kubernetes\.io/.*|readiness\.k8s\.io/.*|nodegate\.dev/.*)$') || t.?value.orValue('') == 'nodegate-auto' ||
           (t.key.startsWith('status-taint.cluster-autoscaler.kubernetes.io/') && t.?value.orValue('') == 'nodegate'))
     - message: nodegate may not add a NoExecute taint
       expression: variables.addedTaints.all(t, t.effect != 'NoExecute')
     - message: nodegate may add only a gate's own taint and those in the chart's allow.addTaints
       expression: >-
         variables.addedTaints.all(t,
+          (t.?value.orValue('') == 'nodegate-auto' && t.effect == 'NoSchedule' && variables.joining &&
+            t.key.matches(r'^(startup-taint\.cluster-autoscaler\.kubernetes\.io/.*|ignore-taint\.cluster-autoscaler\.kubernetes\.io/.*|readiness\.k8s\.io/.*|nodegate\.dev/.*)$')) ||
           (t.?value.orValue('') == 'nodegate' && t.effect == 'NoSchedule' && (
             t.key.startsWith('status-taint.cluster-autoscaler.kubernetes.io/') ||
             t.key.matches(r'^(startup-taint\.cluster-autoscaler\.kubernetes\.io/.*|ignore-taint\.cluster-autoscaler\.kubernetes\.io/.*|readiness\.k8s\.io/.*|nodegate\.dev/.*)$'))))

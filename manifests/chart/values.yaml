@@ -29,6 +29,8 @@ hostNetwork: true
 hostPID: false
 # Run as uid 0 with DAC_READ_SEARCH alone, for data that only root can read.
 readAnyFile: false
+# The agent's uid, for data that only its owner can read. null: 65532, or 0 with readAnyFile.
+runAsUser: null
 
 # What gates may do. Each entry feeds the agent's flags, its RBAC and the admission policy.
 allow:
@@ -46,6 +48,8 @@ allow:
   deleteNode: false
   # Let agents list and watch pods, for `pod` checks.
   pods: true
+  # Let agents list the Events in `default`, for `maxReplacementsPerHour`.
+  events: false
 
 # The API server's own address, for nodes where the `kubernetes` Service does not answer yet.
 apiServer:
@@ -55,6 +59,15 @@ apiServer:
 admissionPolicy:
   # Holds each agent to its own Node. null: on from Kubernetes 1.30, which has the API.
   enabled: null
+
+mutatingPolicy:
+  # For `autoTaint` gates and `tolerate`. null: on where the cluster has MutatingAdmissionPolicy.
+  enabled: null
+# DaemonSets that get tolerations for the gates' taints whenever they are created or updated.
+#   tolerate:
+#     - {namespace: kube-system, name: ebs-csi-node}
+#     - {namespace: gpu-operator, selector: app.kubernetes.io/managed-by=gpu-operator}
+tolerate: []
 
 # Decide and log, write nothing. RBAC then grants no write.
 dryRun: false

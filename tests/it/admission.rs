@@ -133,6 +133,45 @@ fn every_kind_of_write_that_an_agent_makes_is_admitted() {
 }
 
 #[test]
+fn ready_labels_are_admitted_and_labels_that_resemble_them_are_not() {
+    let subject = Subject::with_defaults();
+    let label =
+        |key: &str, value: Value| subject.patch(json!({"metadata": {"labels": {key: value}}}));
+    for key in [
+        "nodegate.dev/data",
+        "ready.nodegate.dev.example/data",
+        "not-ready.nodegate.dev/data",
+    ] {
+        assert_denied(label(key, json!("true")), "only ready.nodegate.dev/*");
+    }
+    subject.node.patch(json!({"metadata": {"labels": null}}));
+    for value in [json!("true"), json!("v2"), Value::Null] {
+        label("ready.nodegate.dev/data", value).succeeds();
+    }
+}
+
+#[test]
+fn an_auto_taint_is_admitted_only_on_a_node_that_is_still_joining() {
+    let subject = Subject::with_defaults();
+    let auto = |key: &str| format!("{key}=nodegate-auto:NoSchedule");
+    let key = "readiness.k8s.io/data";
+    assert_denied(subject.add_taint(&auto(key)), "may add only");
+    for joining in [
+        "node.kubernetes.io/not-ready",
+        "node.cloudprovider.kubernetes.io/uninitialized",
+    ] {
+        subject.node.add_taint(joining);
+        assert_denied(subject.add_taint(&auto("example.com/boot")), "may add only");
+        subject.add_taint(&auto(key)).succeeds();
+        subject.node.remove_taint(joining);
+        subject.remove_taint(key).succeeds();
+    }
+    // One that was added while the values still allowed its key.
+    subject.node.add_taint(&auto("example.com/boot"));
+    subject.remove_taint("example.com/boot").succeeds();
+}
+
+#[test]
 fn a_node_with_no_taints_annotations_or_conditions_can_be_written() {
     let subject = Subject::with_defaults();
     subject.node.patch(

@@ -1,5 +1,9 @@
 //! What the Helm chart renders, and who admits it.
 
+mod host_paths;
+mod mutation;
+mod upgrade;
+
 use std::process::Command;
 
 use crate::support::*;
@@ -21,6 +25,23 @@ fn has(objects: &[Value], kind: &str) -> bool {
 
 fn pod_spec(objects: &[Value]) -> &Value {
     &of_kind(objects, "DaemonSet")["spec"]["template"]["spec"]
+}
+
+/// Helm itself on `cluster`, for the release `name` in a namespace of that name.
+fn helm_on(cluster: &Cluster, verb: &str, name: &str, chart: &str) -> Command {
+    let mut command = tool("helm");
+    command
+        .env("KUBECONFIG", cluster.kubeconfig())
+        .env(
+            "KUBECACHEDIR",
+            cluster.kubeconfig().with_file_name("helm-cache"),
+        )
+        .args([verb, name, "--namespace", name, "--values=-"])
+        .arg(repo_path(chart));
+    if verb == "install" {
+        command.arg("--create-namespace");
+    }
+    command
 }
 
 fn restricted_values() -> String {
@@ -183,6 +204,48 @@ fn every_value_reaches_a_daemon_set_that_the_api_server_accepts() {
     );
     assert_eq!(template["metadata"]["labels"]["team"], "ml");
     assert_eq!(template["metadata"]["annotations"]["note"], "1");
+}
+
+#[test]
+fn the_agent_runs_as_the_user_that_the_values_name() {
+    for (values, user) in [
+        (json!({}), 65532),
+        (json!({"runAsUser": 1_000_680_000}), 1_000_680_000),
+        (json!({"runAsUser": 0}), 0),
+        (json!({"runAsUser": 0, "readAnyFile": true}), 0),
+    ] {
+        let objects = render(values, &[]);
+        let context = &pod_spec(&objects)["securityContext"];
+        assert_eq!(context["runAsUser"], user);
+        assert_eq!(context["runAsNonRoot"], user != 0);
+    }
+    helm(&json!({"runAsUser": 1000, "readAnyFile": true}), &[])
+        .exits(1)
+        .says("readAnyFile works only as uid 0");
+}
+
+#[test]
+fn an_agent_may_list_events_only_with_allow_events_and_only_those_in_default() {
+    let node = Node::builder().create();
+    for (values, status) in [
+        (json!({}), 403),
+        (json!({"allow": {"events": true}}), 200),
+        (json!({"allow": {"events": true}, "dryRun": true}), 200),
+    ] {
+        let (_pod, token) = cluster().release(&values).pod_on(&node);
+        let list = |path| {
+            cluster()
+                .with_token(&token)
+                .send("GET", path, &Value::Null)
+                .status
+        };
+        eventually_eq(
+            "the answer",
+            || list("/api/v1/namespaces/default/events"),
+            status,
+        );
+        assert_eq!(list("/api/v1/events"), 403);
+    }
 }
 
 #[test]

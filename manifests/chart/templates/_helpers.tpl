@@ -37,9 +37,30 @@ true
 {{- end -}}
 {{- end }}
 
-{{/* A CEL literal of the regular expression for a list of taint keys and `prefix*` patterns. */}}
+{{/* The regular expression for a list of taint keys and `prefix*` patterns. */}}
 {{- define "nodegate.keyPattern" -}}
-r'^({{ join "|" . | replace "." "\\." | replace "*" ".*" }})$'
+^({{ join "|" . | replace "." "\\." | replace "*" ".*" }})$
+{{- end }}
+
+{{/* The keys that a gate may name, as a regular expression. */}}
+{{- define "nodegate.gatedKeys" -}}
+{{- concat (list "startup-taint.cluster-autoscaler.kubernetes.io/*" "ignore-taint.cluster-autoscaler.kubernetes.io/*" "readiness.k8s.io/*" "nodegate.dev/*") .Values.allow.taints | include "nodegate.keyPattern" -}}
+{{- end }}
+
+{{/* The keys of Kubernetes and of the autoscalers, likewise. No allow-list opens them. */}}
+{{- define "nodegate.reservedKeys" -}}
+{{- list "node.kubernetes.io/*" "node-role.kubernetes.io/*" "node.cloudprovider.kubernetes.io/*" "karpenter.sh/*" "ToBeDeletedByClusterAutoscaler" "DeletionCandidateOfClusterAutoscaler" | include "nodegate.keyPattern" -}}
+{{- end }}
+
+{{/* The agent's uid. */}}
+{{- define "nodegate.user" -}}
+{{- if kindIs "invalid" .Values.runAsUser -}}
+{{- .Values.readAnyFile | default false | ternary 0 65532 -}}
+{{- else if and .Values.readAnyFile (int64 .Values.runAsUser) -}}
+{{- fail "runAsUser: readAnyFile works only as uid 0; set one of the two" -}}
+{{- else -}}
+{{- int64 .Values.runAsUser -}}
+{{- end -}}
 {{- end }}
 
 {{/* Binds a role to the agent. Takes the root context, the role's kind and name, and a Role's namespace. */}}

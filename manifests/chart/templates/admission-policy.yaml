@@ -3,8 +3,8 @@
 {{- $name := include "nodegate.name" . }}
 {{- $agent := printf "system:serviceaccount:%s:%s" .Release.Namespace $name }}
 {{- $ownNode := "request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])" }}
-{{- $gated := concat (list "startup-taint.cluster-autoscaler.kubernetes.io/*" "ignore-taint.cluster-autoscaler.kubernetes.io/*" "readiness.k8s.io/*" "nodegate.dev/*") .Values.allow.taints | include "nodegate.keyPattern" }}
-{{- $reserved := list "node.kubernetes.io/*" "node-role.kubernetes.io/*" "node.cloudprovider.kubernetes.io/*" "karpenter.sh/*" "ToBeDeletedByClusterAutoscaler" "DeletionCandidateOfClusterAutoscaler" | include "nodegate.keyPattern" }}
+{{- $gated := printf "r'%s'" (include "nodegate.gatedKeys" .) }}
+{{- $reserved := printf "r'%s'" (include "nodegate.reservedKeys" .) }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -36,6 +36,11 @@ spec:
       expression: variables.before.spec.?taints.orValue([]).filter(t, !(t in variables.after.spec.?taints.orValue([])))
     - name: addedTaints
       expression: variables.after.spec.?taints.orValue([]).filter(t, !(t in variables.before.spec.?taints.orValue([])))
+    # `autoTaint` is only for a node that takes no pods yet.
+    - name: joining
+      expression: >-
+        variables.before.spec.?taints.orValue([]).exists(t,
+          t.key in ['node.kubernetes.io/not-ready', 'node.cloudprovider.kubernetes.io/uninitialized'])
   validations:
     - message: nodegate may change only the Node that its pod runs on
       expression: oldObject.metadata.name in {{ $ownNode }}
@@ -48,12 +53,17 @@ spec:
     - message: nodegate may not delete its Node without the chart's allow.deleteNode
       expression: request.operation != 'DELETE'
     {{- end }}
-    {{- range $part, $open := dict "metadata" (list "annotations" "managedFields") "spec" (list "taints") "status" (list "conditions") }}
-    - message: in a Node's {{ $part }}, nodegate may change only {{ first $open }}
+    {{- range $part, $open := dict "metadata" (list "annotations" "labels" "managedFields") "spec" (list "taints") "status" (list "conditions") }}
+    - message: in a Node's {{ $part }}, nodegate may change only {{ without $open "managedFields" | join " and " }}
       expression: >-
         [variables.before.{{ $part }}, variables.after.{{ $part }}].all(fields, fields.all(k,
           k in {{ toJson $open }} || variables.before.{{ $part }}[?k] == variables.after.{{ $part }}[?k]))
     {{- end }}
+    - message: of the labels in a Node's metadata, nodegate may change only ready.nodegate.dev/*
+      expression: >-
+        [variables.before, variables.after].all(node, node.metadata.?labels.orValue({}).all(k,
+          k.startsWith('ready.nodegate.dev/') ||
+          variables.before.metadata.?labels[?k] == variables.after.metadata.?labels[?k]))
     - message: nodegate may change only its state annotation and Cluster Autoscaler's scale-down-disabled
       expression: >-
         [variables.annotationsBefore, variables.annotationsAfter].all(annotations, annotations.all(k,
@@ -71,7 +81,7 @@ spec:
     - message: nodegate may remove only the taints in the chart's allow.taints
       expression: >-
         variables.removedTaints.all(t,
-          t.key.matches({{ $gated }}) ||
+          t.key.matches({{ $gated }}) || t.?value.orValue('') == 'nodegate-auto' ||
           (t.key.startsWith('status-taint.cluster-autoscaler.kubernetes.io/') && t.?value.orValue('') == 'nodegate'))
     - message: nodegate may not add a NoExecute taint
       expression: variables.addedTaints.all(t, t.effect != 'NoExecute')
@@ -79,8 +89,10 @@ spec:
       expression: >-
         variables.addedTaints.all(t,
           {{- with .Values.allow.addTaints }}
-          t.key.matches({{ include "nodegate.keyPattern" . }}) ||
+          t.key.matches(r'{{ include "nodegate.keyPattern" . }}') ||
           {{- end }}
+          (t.?value.orValue('') == 'nodegate-auto' && t.effect == 'NoSchedule' && variables.joining &&
+            t.key.matches({{ $gated }})) ||
           (t.?value.orValue('') == 'nodegate' && t.effect == 'NoSchedule' && (
             t.key.startsWith('status-taint.cluster-autoscaler.kubernetes.io/') ||
             t.key.matches({{ $gated }}))))

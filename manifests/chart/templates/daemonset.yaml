@@ -1,4 +1,19 @@
 {{- /* One agent on each node. */ -}}
+{{- /* The runtime cannot make a mount point inside a read-only host path, so the pod's own mounts give way. */ -}}
+{{- $gatesDir := "/etc/nodegate" -}}
+{{- $tokenDir := "/var/run/secrets/kubernetes.io/serviceaccount" -}}
+{{- $mounted := list -}}
+{{- $covered := dict -}}
+{{- range .Values.hostPaths -}}
+  {{- $dir := print (clean .) "/" -}}
+  {{- /* runc mounts nothing inside /proc, and the container's own shows the same kernel. */ -}}
+  {{- if not (hasPrefix "/proc/" (clean .)) }}{{ $mounted = append $mounted . }}{{ end -}}
+  {{- if or (eq $dir "/etc/") (hasPrefix "/etc/nodegate/" $dir) }}{{ $gatesDir = "/nodegate-gates" }}{{ end -}}
+  {{- if eq $dir "/var/" }}{{ $_ := set $covered "var" true }}{{ else if hasPrefix $dir $tokenDir }}{{ $_ := set $covered "token" true }}{{ end -}}
+  {{- if hasPrefix $dir (trimPrefix "/var" $tokenDir) }}{{ $_ := set $covered "run" true }}{{ end -}}
+{{- end -}}
+{{- /* The token cannot move. On a node, /var/run is a link to /run, so /var alone does not cover it. */ -}}
+{{- $coversToken := or $covered.token (and $covered.var $covered.run) -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -31,8 +46,8 @@ spec:
       {{- end }}
       {{- end }}
       securityContext:
-        {{- $id := .Values.readAnyFile | default false | ternary 0 65532 }}
-        runAsNonRoot: {{ not .Values.readAnyFile }}
+        {{- $id := include "nodegate.user" . }}
+        runAsNonRoot: {{ ne $id "0" }}
         runAsUser: {{ $id }}
         runAsGroup: 65532
         seccompProfile:
@@ -43,7 +58,7 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - agent
-            - --gates=/etc/nodegate/gates.yaml
+            - --gates={{ $gatesDir }}/gates.yaml
             - --annotation-prefix={{ .Values.annotationPrefix }}
             - --listen=[::]:{{ .Values.port }}
             - --log-format={{ .Values.logFormat }}
@@ -97,17 +112,25 @@ spec:
               {{- if .Values.readAnyFile }}
               add: [DAC_READ_SEARCH]
               {{- end }}
+          # Not the default under /dev, which may be a read-only host path.
+          terminationMessagePath: /nodegate-termination-log
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - name: gates
-              mountPath: /etc/nodegate
+              mountPath: {{ $gatesDir }}
               readOnly: true
-            {{- range $index, $path := .Values.hostPaths }}
+            {{- range $index, $path := $mounted }}
             - name: host-{{ $index }}
               mountPath: {{ $path | quote }}
               readOnly: true
               # Or a disk that is mounted after the agent started would stay unseen.
               mountPropagation: HostToContainer
+            {{- end }}
+            {{- if $coversToken }}
+            # The kubelet sets up only the volumes that a container mounts.
+            - name: token-mount-point
+              mountPath: /nodegate-token-mount-point
+              readOnly: true
             {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
@@ -116,11 +139,18 @@ spec:
         - name: gates
           configMap:
             name: {{ include "nodegate.name" . }}
-        {{- range $index, $path := .Values.hostPaths }}
+        {{- range $index, $path := $mounted }}
         - name: host-{{ $index }}
           hostPath:
             path: {{ $path | quote }}
             # The agent must start even where nothing has made the directory yet.
+            type: DirectoryOrCreate
+        {{- end }}
+        {{- if $coversToken }}
+        # Has the kubelet make the empty directory that the token is mounted on.
+        - name: token-mount-point
+          hostPath:
+            path: {{ $tokenDir }}
             type: DirectoryOrCreate
         {{- end }}
         {{- with .Values.extraVolumes }}

@@ -33,7 +33,7 @@ rules:
   {{- end }}
 ---
 {{ include "nodegate.binding" (dict "root" . "kind" "ClusterRole" "name" $name) }}
-{{- if not .Values.dryRun }}
+{{- if or (not .Values.dryRun) .Values.allow.events }}
 ---
 # A Node's Events live in `default`.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -44,12 +44,21 @@ metadata:
   labels:
     {{- include "nodegate.labels" . | nindent 4 }}
 rules:
+  {{- if not .Values.dryRun }}
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  {{- end }}
+  {{- if .Values.allow.events }}
+  # `maxReplacementsPerHour` counts the Events of other nodes.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  {{- end }}
 ---
 {{ include "nodegate.binding" (dict "root" . "kind" "Role" "name" (print $name "-events") "namespace" "default") }}
-{{- if .Values.allow.deleteNode }}
+{{- end }}
+{{- if and .Values.allow.deleteNode (not .Values.dryRun) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -63,5 +72,4 @@ rules:
     verbs: [delete]
 ---
 {{ include "nodegate.binding" (dict "root" . "kind" "ClusterRole" "name" (print $name "-delete-node")) }}
-{{- end }}
 {{- end }}

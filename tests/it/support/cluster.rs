@@ -48,6 +48,11 @@ impl Cluster {
         Self::launch(&["--scheduler"])
     }
 
+    /// As `private`, with MutatingAdmissionPolicy turned on.
+    pub fn with_mutating_policies() -> Self {
+        Self::launch(&["--mutating-policies"])
+    }
+
     /// As `private`, with one more flag for the API server.
     pub fn with_api_server_flag(flag: &str) -> Self {
         Self::launch(&[flag])
@@ -89,6 +94,11 @@ impl Cluster {
     /// An administrator's kubeconfig, with one context, `local`.
     pub fn kubeconfig(&self) -> PathBuf {
         self.dir.join("kubeconfig")
+    }
+
+    /// The API as the kubelet of the Node named `joining`.
+    pub fn as_kubelet(&self) -> Api {
+        self.with_token(&format!("kubelet-{}", self.token))
     }
 
     pub fn ca_file(&self) -> PathBuf {

@@ -1,0 +1,101 @@
+# No image is published: build one with `make image`, push it, and name it here.
+image:
+  repository: localhost/nodegate
+  # Empty: the chart's appVersion.
+  tag: ""
+  # sha256:... Wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The gates file. A change reaches the agents without a restart.
+#   gates:
+#     imagenet:
+#       nodeSelector: {agentpool: gpu}
+#       checks:
+#         - dataset: {path: /mnt/data/imagenet, marker: _SUCCESS}
+gates: {}
+# While true, no gate times out, whether it comes from the file or from an annotation.
+pauseTimeouts: false
+# Node annotations under this prefix are gates too. Empty: the gates file only.
+annotationPrefix: gate.nodegate.dev
+
+# Directories that checks may look under, mounted read-only at the same path. Name a parent of the
+# data and of its disk's mount point, one that is never removed: /mnt for a disk at /mnt/data.
+hostPaths: []
+# Starts before the CNI does, and makes 127.0.0.1 the node.
+hostNetwork: true
+# For `process` checks.
+hostPID: false
+# Run as uid 0 with DAC_READ_SEARCH alone, for data that only root can read.
+readAnyFile: false
+
+# What gates may do. Each entry feeds the agent's flags, its RBAC and the admission policy.
+allow:
+  # Taints that gates may remove: a key, or a prefix ending in `*`. Always allowed are
+  # startup-taint.cluster-autoscaler.kubernetes.io/*, ignore-taint.cluster-autoscaler.kubernetes.io/*,
+  # readiness.k8s.io/* and nodegate.dev/*.
+  taints: []
+  # Taints that `addTaints` may add.
+  addTaints: []
+  # Names and CIDRs that checks may connect to, beside loopback and the node's own addresses.
+  hosts: []
+  # Absolute paths of the programs that `exec` checks may run.
+  exec: []
+  # Let `onTimeout: deleteNode` delete the agent's own Node. It also needs to list pods.
+  deleteNode: false
+  # Let agents list and watch pods, for `pod` checks.
+  pods: true
+
+# The API server's own address, for nodes where the `kubernetes` Service does not answer yet.
+apiServer:
+  host: ""
+  port: 443
+
+admissionPolicy:
+  # Holds each agent to its own Node. null: on from Kubernetes 1.30, which has the API.
+  enabled: null
+
+# Decide and log, write nothing. RBAC then grants no write.
+dryRun: false
+# text or json
+logFormat: text
+# /healthz, /readyz, /status and /metrics. With hostNetwork, it must be free on every node.
+port: 9793
+
+# With less, the download that fills the node's disk gets the agent evicted.
+priorityClassName: system-node-critical
+
+# No CPU limit: a dataset is hashed on all the cores that the container may use.
+resources:
+  requests:
+    cpu: 10m
+    memory: 32Mi
+  limits:
+    memory: 256Mi
+
+nodeSelector:
+  kubernetes.io/os: linux
+affinity: {}
+tolerations:
+  - operator: Exists
+updateStrategy:
+  type: RollingUpdate
+  rollingUpdate:
+    maxUnavailable: 10%
+podLabels: {}
+podAnnotations: {}
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# These two need the Prometheus Operator's CRDs.
+podMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  # How long a gate may hold a node before it counts as stuck.
+  stuckAfterMinutes: 120
+  labels: {}
