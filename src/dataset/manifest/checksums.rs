@@ -3,57 +3,86 @@
 use std::borrow::Cow;
 use std::io::BufRead;
 
+use super::builder::{Builder, Listed};
+use super::digest::{Decoded, Hints};
 use super::lines::Lines;
-use super::{Builder, Entry, Problem, Proof};
-use crate::dataset::{Algorithm, Verify};
+use super::{Context, Problem};
+use crate::dataset::checksum::{Algorithm, Scheme};
 
 const MALFORMED: &str = "expected `CHECKSUM  NAME` or `SHA256 (NAME) = CHECKSUM`";
-const KNOWN: &str = "md5, sha1, sha256, sha512 or blake3";
+const SIGNED: &[u8] = b"-----BEGIN PGP SIGNED MESSAGE-----";
 
-pub fn read(reader: impl BufRead, builder: &mut Builder) -> Result<(), Problem> {
-    let mut lines = Lines::new(reader)?;
-    let name = &builder.context.file_name;
-    let format = Format {
-        chosen: builder.context.algorithm,
-        named: Algorithm::from_file_name(name),
-        bagit: name.trim_start_matches("tag").starts_with("manifest-") && name.ends_with(".txt"),
-    };
+pub fn read(mut lines: Lines<impl BufRead>, builder: &mut Builder) -> Result<(), Problem> {
+    let format = Format::new(builder.context);
+    let mut armor = Armor::None;
     let mut line = Vec::new();
-    let mut digest = [0; Algorithm::LONGEST_DIGEST];
+    let mut is_first = true;
     while let Some(number) = lines.next(&mut line)? {
-        let text = line.trim_ascii_start();
+        let Some(text) = armor.unwrap(line.trim_ascii_start()) else {
+            continue;
+        };
         // A run of NULs is not blank lines: it is the part of a preallocated list yet to come.
         if text.starts_with(b"#") || (text.is_empty() && !lines.zero_terminated) {
             continue;
         }
-        let (path, algorithm) = format
-            .parse(text, &mut digest)
+        let (path, digest) = format
+            .parse(text, std::mem::take(&mut is_first))
             .map_err(|cause| Problem::Line(number, cause))?;
-        let (proof, digest) = match builder.context.verify {
-            Verify::Checksum => (
-                Proof::Checksum(algorithm),
-                &digest[..algorithm.digest_len()],
-            ),
-            Verify::Exists => (Proof::Exists, &[][..]),
+        let listed = Listed {
+            path: &path,
+            size: None,
+            digest: Some(digest.digest()),
         };
-        builder.add(
-            number,
-            Entry {
-                path: &path,
-                proof,
-                digest,
-            },
-        )?;
+        builder.add_from_text(number, listed)?;
     }
-    Ok(())
+    match armor {
+        Armor::None => Ok(()),
+        _ => Err(Problem::Line(
+            lines.number,
+            "the list is cut short: it ends before its signature does".into(),
+        )),
+    }
+}
+
+/// Whether a list that has this line near its top is a checksum list.
+pub fn recognises(line: &[u8]) -> bool {
+    let line = line.trim_ascii();
+    let line = line.strip_prefix(b"\\").unwrap_or(line);
+    let is_tagged = |fields: Fields| fields.hex.iter().all(u8::is_ascii_hexdigit);
+    line == SIGNED
+        || split_plain(line, false).is_some()
+        || split_tagged(line).is_some_and(is_tagged)
+}
+
+/// The part of a clearsigned list that is being read. The signature is not verified.
+enum Armor {
+    None,
+    Headers,
+    Body,
+    Signature,
+}
+
+impl Armor {
+    /// Gives the line as it was before signing, unless the signer added it.
+    fn unwrap<'a>(&mut self, line: &'a [u8]) -> Option<&'a [u8]> {
+        *self = match (&*self, line.trim_ascii_end()) {
+            (Self::None, SIGNED) => Self::Headers,
+            (Self::None, _) => return Some(line),
+            (Self::Headers, b"") => Self::Body,
+            (Self::Body, b"-----BEGIN PGP SIGNATURE-----") => Self::Signature,
+            (Self::Body, text) => return Some(text.strip_prefix(b"- ").unwrap_or(text)),
+            (Self::Signature, b"-----END PGP SIGNATURE-----") => Self::None,
+            (Self::Headers | Self::Signature, _) => return None,
+        };
+        None
+    }
 }
 
 struct Format {
-    /// By the `algorithm` field.
-    chosen: Option<Algorithm>,
-    /// By the manifest's name.
-    named: Option<Algorithm>,
+    hints: Hints,
     bagit: bool,
+    /// For a list called `NAME.sha256`, the file that a digest with no name is of.
+    subject: Option<Vec<u8>>,
 }
 
 struct Fields<'a> {
@@ -63,31 +92,47 @@ struct Fields<'a> {
 }
 
 impl Format {
-    fn parse<'a>(
-        &self,
-        line: &'a [u8],
-        digest: &mut [u8],
-    ) -> Result<(Cow<'a, [u8]>, Algorithm), String> {
-        if line.starts_with(b"{") {
-            return Err(
-                "it looks like JSON, which is read only from a model's `*.index.json`".into(),
-            );
+    fn new(context: &Context) -> Self {
+        let name = &context.file_name;
+        let hints = Hints::new(context);
+        let own_path = context.own_paths.first().and_then(|path| path.to_str());
+        let subject = own_path.unwrap_or(name).trim_end_matches(".txt");
+        let subject = subject.rsplit_once('.').filter(|(_, extension)| {
+            Algorithm::from_file_name(extension).is_some() || *extension == "b2"
+        });
+        Self {
+            hints,
+            bagit: name.trim_start_matches("tag").starts_with("manifest-")
+                && name.ends_with(".txt"),
+            subject: subject.map(|(subject, _)| subject.into()),
         }
+    }
+
+    fn parse<'a>(
+        &'a self,
+        line: &'a [u8],
+        is_first: bool,
+    ) -> Result<(Cow<'a, [u8]>, Decoded), String> {
         let (escaped, line) = line
             .strip_prefix(b"\\")
             .map_or((false, line), |rest| (true, rest));
-        let fields = self
-            .split_plain(line)
-            .or_else(|| split_tagged(line))
-            .ok_or(MALFORMED)?;
-        let algorithm = self.algorithm(&fields)?;
-        if !decode_hex(fields.hex, &mut digest[..algorithm.digest_len()]) {
-            return Err(format!(
-                "a {} checksum is {} hex digits",
-                algorithm.name(),
-                algorithm.digest_len() * 2
-            ));
-        }
+        let fields = match (is_first.then(|| split_bare(line)).flatten(), &self.subject) {
+            (Some(hex), Some(name)) => Fields {
+                tag: None,
+                hex,
+                name,
+            },
+            (Some(hex), None) if hex == line.trim_ascii_end() => {
+                return Err("it is a checksum with no name; \
+                     call the list after its file, as `NAME.sha256`, or use `files`"
+                    .into());
+            }
+            _ => split_plain(line, self.bagit)
+                .or_else(|| split_tagged(line))
+                .ok_or(MALFORMED)?,
+        };
+        let algorithm = self.hints.algorithm(fields.tag, fields.hex.len())?;
+        let digest = Decoded::hex(Scheme::Plain(algorithm), fields.hex)?;
         let name = if escaped {
             unescape(fields.name)
                 .ok_or("its name has an unknown `\\` escape")?
@@ -97,46 +142,35 @@ impl Format {
         } else {
             fields.name.into()
         };
-        Ok((name, algorithm))
+        Ok((name, digest))
     }
+}
 
-    /// `HEX  NAME`, `HEX *NAME`, or with one space or a tab between.
-    fn split_plain<'a>(&self, line: &'a [u8]) -> Option<Fields<'a>> {
-        let (hex, rest) = line.split_at(memchr::memchr2(b' ', b'\t', line)?);
-        // No tag is as long as the shortest digest.
-        if hex.len() < Algorithm::Md5.digest_len() || !hex.iter().take(8).all(u8::is_ascii_hexdigit)
-        {
-            return None;
-        }
-        let name = match &rest[1..] {
-            [b'*', name @ ..] => name,
-            name if self.bagit => name.trim_ascii_start(),
-            [b' ', name @ ..] | name => name,
-        };
-        Some(Fields {
-            tag: None,
-            hex,
-            name,
-        })
-    }
+/// `HEX`, or `HEX  -` for a file that was hashed from a pipe.
+fn split_bare(line: &[u8]) -> Option<&[u8]> {
+    let digits = line.iter().take_while(|byte| byte.is_ascii_hexdigit());
+    let (hex, rest) = line.split_at(digits.count());
+    let is_bare = matches!(rest.trim_ascii(), b"" | b"-" | b"*-");
+    (is_bare && Algorithm::from_hex_len(hex.len()).is_some()).then_some(hex)
+}
 
-    fn algorithm(&self, fields: &Fields) -> Result<Algorithm, String> {
-        let tagged = fields
-            .tag
-            .map(|tag| Algorithm::from_word(tag).ok_or(format!("its tag is not {KNOWN}")));
-        match (self.chosen, tagged.transpose()?) {
-            (Some(chosen), Some(tagged)) if chosen != tagged => Err(format!(
-                "it is tagged {}, but `algorithm` is {}",
-                tagged.name(),
-                chosen.name()
-            )),
-            (chosen, tagged) => chosen
-                .or(tagged)
-                .or(self.named)
-                .or_else(|| Algorithm::from_hex_len(fields.hex.len()))
-                .ok_or_else(|| format!("its checksum is not as long as one of {KNOWN}")),
-        }
+/// `HEX  NAME`, `HEX *NAME`, or with one space or a tab between.
+fn split_plain(line: &[u8], bagit: bool) -> Option<Fields<'_>> {
+    let (hex, rest) = line.split_at(memchr::memchr2(b' ', b'\t', line)?);
+    // No tag is as long as the shortest digest.
+    if hex.len() < Algorithm::Md5.digest_len() || !hex.iter().take(8).all(u8::is_ascii_hexdigit) {
+        return None;
     }
+    let name = match &rest[1..] {
+        [b'*', name @ ..] => name,
+        name if bagit => name.trim_ascii_start(),
+        [b' ', name @ ..] | name => name,
+    };
+    Some(Fields {
+        tag: None,
+        hex,
+        name,
+    })
 }
 
 /// `TAG (NAME) = HEX`, or OpenSSL's `TAG(NAME)= HEX`.
@@ -152,28 +186,6 @@ fn split_tagged(line: &[u8]) -> Option<Fields<'_>> {
         hex,
         name: &name[1..],
     })
-}
-
-/// By table: the `hex` crate branches on each digit, which took most of the time to read a list.
-fn decode_hex(hex: &[u8], digest: &mut [u8]) -> bool {
-    const INVALID: u8 = 0xff;
-    static VALUES: [u8; 256] = {
-        let mut values = [INVALID; 256];
-        let mut value = 0;
-        while value < 16 {
-            values[b"0123456789abcdef"[value] as usize] = value as u8;
-            values[b"0123456789ABCDEF"[value] as usize] = value as u8;
-            value += 1;
-        }
-        values
-    };
-    let mut all_bits = 0;
-    for (byte, &[high, low]) in digest.iter_mut().zip(hex.as_chunks().0) {
-        let (high, low) = (VALUES[usize::from(high)], VALUES[usize::from(low)]);
-        all_bits |= high | low;
-        *byte = high << 4 | low;
-    }
-    hex.len() == digest.len() * 2 && all_bits != INVALID
 }
 
 fn unescape(name: &[u8]) -> Option<Vec<u8>> {

@@ -1,4 +1,4 @@
-//! Splits a checksum list into lines of bounded length, whatever ends them.
+//! Splits a list into lines of bounded length, whatever ends them.
 
 use std::io::BufRead;
 
@@ -10,21 +10,20 @@ pub struct Lines<R> {
     reader: R,
     /// Written with `-z`: a NUL ends each line, and names are not escaped.
     pub zero_terminated: bool,
-    number: u64,
+    /// Of the line that was read last.
+    pub number: u64,
     after_carriage_return: bool,
 }
 
 impl<R: BufRead> Lines<R> {
-    /// The reader's first buffer must be able to hold a whole line.
-    pub fn new(mut reader: R) -> Result<Self, Problem> {
-        let start = skip_byte_order_mark(&mut reader)?;
-        let zero_terminated = memchr::memchr(0, &start[..start.len().min(MAX_LINE + 1)]).is_some();
-        Ok(Self {
+    /// `head` is the start of the text, and has room for a whole line.
+    pub fn new(reader: R, head: &[u8]) -> Self {
+        Self {
             reader,
-            zero_terminated,
+            zero_terminated: memchr::memchr(0, &head[..head.len().min(MAX_LINE + 1)]).is_some(),
             number: 0,
             after_carriage_return: false,
-        })
+        }
     }
 
     /// Reads the next line into `line`, without its ending, and gives its number.
@@ -34,6 +33,7 @@ impl<R: BufRead> Lines<R> {
         loop {
             let buffer = fill(&mut self.reader)?;
             if buffer.is_empty() {
+                self.number -= u64::from(line.is_empty());
                 return Ok((!line.is_empty()).then_some(self.number));
             }
             if std::mem::take(&mut self.after_carriage_return) && buffer[0] == b'\n' {
@@ -57,24 +57,6 @@ impl<R: BufRead> Lines<R> {
             }
         }
     }
-}
-
-/// Gives the first buffer of text that follows the mark, if there is one.
-pub fn skip_byte_order_mark(reader: &mut impl BufRead) -> Result<&[u8], Problem> {
-    match fill(reader)? {
-        [0xef, 0xbb, 0xbf, ..] => reader.consume(3),
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-            return Err(Problem::Line(
-                1,
-                "it is UTF-16; save the list as UTF-8".into(),
-            ));
-        }
-        [0x1f, 0x8b, ..] => {
-            return Err(Problem::Line(1, "it is compressed; unpack the list".into()));
-        }
-        _ => {}
-    }
-    fill(reader)
 }
 
 fn fill(reader: &mut impl BufRead) -> Result<&[u8], Problem> {

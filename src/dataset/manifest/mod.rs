@@ -1,26 +1,46 @@
-//! A manifest in memory: the files that must be there, and what proves each one whole.
+//! A manifest in memory: the files that must be there, and what is expected of each.
+//!
+//! `form` tells the forms apart. Each form has a file, and gives its entries to the `builder`.
 
+// Parts of this await the scan that uses them.
+#![allow(dead_code, unused_imports)]
+
+mod builder;
 mod checksums;
+mod digest;
+mod expected;
+mod form;
+mod hub;
+mod json;
 mod lines;
+mod objects;
+mod oci;
+mod problem;
 mod shards;
+mod spellings;
+mod table;
 #[cfg(test)]
 mod tests;
+mod unsupported;
 
 use std::hash::{BuildHasher, RandomState};
-use std::io::BufRead;
+use std::io::Read;
 use std::path::PathBuf;
 
 use hashbrown::HashTable;
 
-use super::{Algorithm, Verify};
-use crate::fs::resolve::{Fault, as_bytes, as_path};
+pub use expected::{Digests, Expected};
+pub use problem::Problem;
+
+use super::Verify;
+use super::checksum::{Algorithm, Scheme};
 use crate::fs::resources::Claim;
+use builder::Builder;
+use spellings::Spellings;
 
 pub const MAX_ENTRIES: u64 = 20_000_000;
 /// Far above `PATH_MAX` with a digest and escapes, and small enough to buffer.
 pub const MAX_LINE: usize = 16 * 1024;
-/// What an entry costs beside its path and digest: here, in the index, the ledger and the queue.
-const ENTRY_OVERHEAD: u64 = 96;
 
 /// What shows that a file is whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,24 +53,10 @@ pub enum Proof {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Entry<'a> {
-    /// Relative to the dataset, with no `.`, `..` or empty part.
     pub path: &'a [u8],
     pub proof: Proof,
     /// Empty unless the proof is a checksum.
     pub digest: &'a [u8],
-}
-
-/// Why a manifest cannot be used. None repeats its text: it may be any file that can be read.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Problem {
-    Line(u64, String),
-    Empty,
-    TooManyEntries { limit: u64 },
-    OutOfMemory { entries: u64, limit: u64 },
-    NotAFile,
-    NotThePinnedOne,
-    Changing,
-    Unreadable(Fault),
 }
 
 /// What reading a manifest depends on, beside its bytes.
@@ -66,19 +72,40 @@ pub struct Context {
     pub memory_limit: Option<u64>,
 }
 
+/// Which entries to take, and under what names.
+pub struct Choice<'a> {
+    pub include: &'a [String],
+    pub exclude: &'a [String],
+    pub strip_prefix: Option<&'a str>,
+    /// Whether something is at this path in the dataset.
+    pub exists: &'a dyn Fn(&[u8]) -> bool,
+}
+
+impl Default for Choice<'_> {
+    fn default() -> Self {
+        Self {
+            include: &[],
+            exclude: &[],
+            strip_prefix: None,
+            exists: &|_| true,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Manifest {
-    /// Each entry's digest and then its path, end to end: millions of small allocations would
-    /// cost more than what they hold.
+    /// The arena: each entry's path and then what is expected of it, end to end. Millions of small
+    /// allocations would cost more than what they hold.
     bytes: Vec<u8>,
+    /// One for each path.
     records: Vec<Record>,
-    /// The first record for each path.
     index: HashTable<u32>,
     /// Keyed, as the paths are not ours.
     hasher: RandomState,
-    /// How many entries have each kind of proof.
+    spellings: Spellings,
     checksummed: usize,
-    unproved: usize,
+    total_size: Option<u64>,
+    is_index: bool,
     claim: Claim,
 }
 
@@ -87,66 +114,67 @@ struct Record {
     /// Kept so that the index can grow without reading every path again.
     path_hash: u32,
     path_len: u16,
-    proof: Proof,
+    expected_len: u16,
 }
 
 impl Manifest {
-    pub fn read(reader: impl BufRead, context: &Context) -> Result<Self, Problem> {
-        let mut builder = Builder {
-            manifest: Self::default(),
-            context,
-            path: Vec::new(),
-        };
-        if context
-            .file_name
-            .to_ascii_lowercase()
-            .ends_with(".index.json")
-        {
-            shards::read(reader, &mut builder)?;
-        } else {
-            checksums::read(reader, &mut builder)?;
-        }
-        if builder.manifest.records.is_empty() {
-            Err(Problem::Empty)
-        } else {
-            Ok(builder.manifest)
-        }
+    pub fn read(reader: impl Read, context: &Context) -> Result<Self, Problem> {
+        Self::read_with(reader, context, &Choice::default())
+    }
+
+    pub fn read_with(
+        reader: impl Read,
+        context: &Context,
+        choice: &Choice,
+    ) -> Result<Self, Problem> {
+        let mut builder = Builder::new(context, choice);
+        form::read(reader, &mut builder)?;
+        builder.finish()
     }
 
     pub fn len(&self) -> usize {
         self.records.len()
     }
 
-    pub fn entry(&self, index: usize) -> Entry<'_> {
+    /// Relative to the dataset, with no `.`, `..` or empty part.
+    pub fn path(&self, index: usize) -> &[u8] {
         let record = &self.records[index];
-        let digest_len = match record.proof {
-            Proof::Checksum(algorithm) => algorithm.digest_len(),
-            Proof::Exists | Proof::HeaderLength => 0,
+        &self.bytes[record.start..][..record.path_len.into()]
+    }
+
+    /// Has only what `verify` asks for.
+    pub fn expected(&self, index: usize) -> Expected<'_> {
+        let record = &self.records[index];
+        let start = record.start + usize::from(record.path_len);
+        Expected::unpack(&self.bytes[start..][..record.expected_len.into()])
+    }
+
+    pub fn entry(&self, index: usize) -> Entry<'_> {
+        let path = self.path(index);
+        let digest = self.expected(index).digests.iter().last();
+        let (proof, digest) = match digest.map(|digest| (digest.scheme, digest.bytes)) {
+            Some((Scheme::Plain(algorithm), digest)) => (Proof::Checksum(algorithm), digest),
+            Some((_, digest)) => (Proof::Checksum(Algorithm::Md5), digest),
+            None if self.is_index && path.ends_with(b".safetensors") => {
+                (Proof::HeaderLength, &[][..])
+            }
+            None => (Proof::Exists, &[][..]),
         };
-        let (digest, rest) = self.bytes[record.start..].split_at(digest_len);
         Entry {
-            path: &rest[..record.path_len.into()],
-            proof: record.proof,
+            path,
+            proof,
             digest,
         }
     }
 
     pub fn find(&self, path: &[u8]) -> Option<usize> {
-        self.find_hashed(path, self.hasher.hash_one(path) as u32)
-    }
-
-    fn find_hashed(&self, path: &[u8], hash: u32) -> Option<usize> {
-        let found = self.index.find(widen(hash), |&index| {
-            self.entry(index as usize).path == path
-        });
-        found.map(|&index| index as usize)
+        self.find_hashed(path, self.hash(path))
     }
 
     /// Whether a directory named like a downloader's staging area has listed files in it.
     pub fn lists_staging_directory(&self, path: &[u8]) -> bool {
         let in_it = |index| {
-            self.entry(index)
-                .path
+            self.path(index)
                 .strip_prefix(path)
                 .is_some_and(|rest| rest.starts_with(b"/"))
         };
@@ -154,128 +182,96 @@ impl Manifest {
         !self.has_checksums() && (0..self.len()).any(in_it)
     }
 
+    /// How many entries have a checksum.
+    pub fn checksummed(&self) -> usize {
+        self.checksummed
+    }
+
     pub fn has_checksums(&self) -> bool {
         self.checksummed == self.len()
     }
 
-    /// Whether every file has a checksum or a length to go by.
-    pub fn proves_lengths(&self) -> bool {
-        self.unproved == 0
+    /// Known if every entry has a size.
+    pub fn total_size(&self) -> Option<u64> {
+        self.total_size
     }
 
-    fn push(&mut self, entry: Entry, path_hash: u32, first_for_path: bool) {
-        let index = self.records.len() as u32;
-        let (start, path_len) = (self.bytes.len(), entry.path.len() as u16);
-        self.records.push(Record {
+    /// Whether it is a model's index, whose safetensors headers are checked whatever `verify` says.
+    pub fn is_index(&self) -> bool {
+        self.is_index
+    }
+
+    /// Whether every file has a checksum or a length to go by.
+    pub fn proves_lengths(&self) -> bool {
+        self.has_checksums() || (0..self.len()).all(|at| self.entry(at).proof != Proof::Exists)
+    }
+
+    /// Whether a name with a `\` has come or gone, so that the list would now be read differently.
+    pub fn is_outdated(&self, exists: impl FnMut(&[u8]) -> bool) -> bool {
+        self.spellings.have_changed(exists)
+    }
+
+    fn hash(&self, path: &[u8]) -> u32 {
+        self.hasher.hash_one(path) as u32
+    }
+
+    fn find_hashed(&self, path: &[u8], hash: u32) -> Option<usize> {
+        let is_it = |&index: &u32| self.path(index as usize) == path;
+        let found = self.index.find(widen(hash), is_it);
+        found.map(|&index| index as usize)
+    }
+
+    fn push(&mut self, path: &[u8], path_hash: u32, expected: &[u8]) {
+        let record = self.store(path, path_hash, expected);
+        self.records.push(record);
+        self.add_to_index(self.records.len() - 1);
+    }
+
+    fn replace(&mut self, index: usize, path: &[u8], expected: &[u8]) {
+        self.records[index] = self.store(path, self.records[index].path_hash, expected);
+    }
+
+    fn store(&mut self, path: &[u8], path_hash: u32, expected: &[u8]) -> Record {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(path);
+        self.bytes.extend_from_slice(expected);
+        Record {
             start,
             path_hash,
-            path_len,
-            proof: entry.proof,
-        });
-        self.bytes.extend_from_slice(entry.digest);
-        self.bytes.extend_from_slice(entry.path);
-        self.checksummed += usize::from(matches!(entry.proof, Proof::Checksum(_)));
-        self.unproved += usize::from(entry.proof == Proof::Exists);
-        if first_for_path {
-            let rehash = |&index: &u32| widen(self.records[index as usize].path_hash);
-            self.index.insert_unique(widen(path_hash), index, rehash);
+            path_len: path.len() as u16,
+            expected_len: expected.len() as u16,
         }
+    }
+
+    fn add_to_index(&mut self, index: usize) {
+        let hash = |&index: &u32| widen(self.records[index as usize].path_hash);
+        let index = index as u32;
+        self.index.insert_unique(hash(&index), index, hash);
+    }
+
+    /// Takes `by` bytes off the front of each path, and drops the entries that `keep` refuses.
+    fn shorten_paths(&mut self, by: usize, mut keep: impl FnMut(&[u8]) -> bool) {
+        self.records.retain_mut(|record| {
+            record.start += by;
+            record.path_len -= by as u16;
+            let path = &self.bytes[record.start..][..record.path_len.into()];
+            record.path_hash = self.hasher.hash_one(path) as u32;
+            keep(path)
+        });
+        self.index.clear();
+        (0..self.len()).for_each(|index| self.add_to_index(index));
+    }
+
+    fn sum_up(&mut self) {
+        let all = || (0..self.len()).map(|index| self.expected(index));
+        let checksummed = all().filter(|entry| !entry.digests.is_empty()).count();
+        self.total_size =
+            all().try_fold(0, |sum: u64, entry| Some(sum.saturating_add(entry.size?)));
+        self.checksummed = checksummed;
     }
 }
 
 /// The table uses both ends of a 64-bit hash.
 fn widen(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
-}
-
-/// Takes entries from either format, and applies the rules that they share.
-struct Builder<'a> {
-    manifest: Manifest,
-    context: &'a Context,
-    path: Vec<u8>,
-}
-
-impl Builder<'_> {
-    fn add(&mut self, line: u64, listed: Entry) -> Result<(), Problem> {
-        let Self {
-            manifest,
-            context,
-            path,
-        } = self;
-        let refuse = |cause: &str| Problem::Line(line, cause.into());
-        normalise(listed.path, &context.dataset_paths, path).map_err(refuse)?;
-        if context.own_paths.iter().any(|own| as_bytes(own) == path) {
-            return Ok(());
-        }
-        let entry = Entry { path, ..listed };
-        let hash = manifest.hasher.hash_one(entry.path) as u32;
-        let earlier = manifest
-            .find_hashed(entry.path, hash)
-            .map(|index| manifest.entry(index));
-        match earlier {
-            Some(earlier) if earlier.proof != entry.proof => {}
-            Some(earlier) if earlier.digest == entry.digest => return Ok(()),
-            Some(_) => {
-                return Err(refuse(
-                    "an earlier line gives the same file another checksum",
-                ));
-            }
-            None => {}
-        }
-        let entries = manifest.len() as u64;
-        if entries == context.max_entries {
-            return Err(Problem::TooManyEntries {
-                limit: context.max_entries,
-            });
-        }
-        manifest.push(entry, hash, earlier.is_none());
-        let memory = manifest.bytes.len() as u64 + (entries + 1) * ENTRY_OVERHEAD;
-        match context.memory_limit {
-            Some(limit) if !manifest.claim.grow_to(memory, limit) => {
-                Err(Problem::OutOfMemory { entries, limit })
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-/// Writes `listed` to `clean` as the walk would spell it.
-fn normalise(
-    listed: &[u8],
-    dataset_paths: &[PathBuf],
-    clean: &mut Vec<u8>,
-) -> Result<(), &'static str> {
-    const LEAVES: &str = "its path leaves the dataset; list files relative to `path`";
-    if listed.len() > MAX_LINE {
-        return Err(lines::TOO_LONG);
-    }
-    if memchr::memchr(0, listed).is_some() {
-        return Err("its path has a NUL byte");
-    }
-    let mut relative = listed;
-    if listed.starts_with(b"/") {
-        let inside = dataset_paths
-            .iter()
-            .find_map(|path| as_path(listed).strip_prefix(path).ok());
-        relative = as_bytes(inside.ok_or(LEAVES)?);
-    }
-    clean.clear();
-    for part in relative.split(|&byte| byte == b'/') {
-        match part {
-            b"" | b"." => {}
-            b".." if clean.is_empty() => return Err(LEAVES),
-            b".." => clean.truncate(memchr::memrchr(b'/', clean).unwrap_or(0)),
-            _ => {
-                if !clean.is_empty() {
-                    clean.push(b'/');
-                }
-                clean.extend_from_slice(part);
-            }
-        }
-    }
-    if clean.is_empty() {
-        Err("it names no file")
-    } else {
-        Ok(())
-    }
 }

@@ -1,10 +1,13 @@
 //! Manifests as people make them.
 
+mod forms;
+
 use proptest::prelude::*;
 
 use super::*;
 
 const SUM: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+const MD5: &str = "900150983cd24fb0d6963f7d28e17f72";
 
 fn context(file_name: &str) -> Context {
     Context {
@@ -18,16 +21,52 @@ fn context(file_name: &str) -> Context {
     }
 }
 
-/// `@` stands for a digest.
+/// `@` stands for a SHA-256, and `~` for an MD5.
 fn read_as(context: &Context, text: &str) -> Result<Manifest, Problem> {
-    Manifest::read(text.replace('@', SUM).as_bytes(), context)
+    Manifest::read(text.replace('@', SUM).replace('~', MD5).as_bytes(), context)
+}
+
+/// Each entry as `PATH SIZE SCHEME:HEX...`.
+fn summary(manifest: &Manifest) -> Vec<String> {
+    let describe = |index| {
+        let Expected { size, digests } = manifest.expected(index);
+        let path = String::from_utf8_lossy(manifest.path(index));
+        let size = size.map_or("-".into(), |size| size.to_string());
+        let digests = digests.iter().map(|digest| {
+            let parts = match digest.scheme {
+                Scheme::ETag { parts: parts @ 1.. } => format!("-{parts}"),
+                _ => String::new(),
+            };
+            let (scheme, hex) = (digest.scheme.name(), hex::encode(digest.bytes));
+            format!(" {scheme}:{hex}{parts}")
+        });
+        let text = format!("{path} {size}{}", digests.collect::<String>());
+        text.replace(SUM, "@").replace(MD5, "~")
+    };
+    (0..manifest.len()).map(describe).collect()
+}
+
+#[track_caller]
+fn entries(file_name: &str, text: &str) -> Vec<String> {
+    match read_as(&context(file_name), text) {
+        Ok(manifest) => summary(&manifest),
+        Err(problem) => panic!("{text:?}: {problem:?}"),
+    }
+}
+
+#[track_caller]
+fn assert_refused(file_name: &str, text: &str, saying: &str) {
+    let problem = read_as(&context(file_name), text).map(|manifest| summary(&manifest));
+    let message = problem.expect_err(text).describe("it");
+    assert!(message.contains(saying), "{text:?}: {message}");
+    assert!(!message.contains("secret"), "{message}");
 }
 
 fn paths(file_name: &str, text: &str) -> Vec<String> {
     let manifest = read_as(&context(file_name), text)
         .unwrap_or_else(|problem| panic!("{text:?}: {problem:?}"));
     (0..manifest.len())
-        .map(|index| String::from_utf8_lossy(manifest.entry(index).path).into_owned())
+        .map(|index| String::from_utf8_lossy(manifest.path(index)).into_owned())
         .collect()
 }
 
@@ -52,7 +91,7 @@ fn every_way_to_write_a_list_reads_as_the_clean_one() {
     ] {
         assert_eq!(paths("SUMS", text), ["a", "d/b c"], "{text:?}");
         let manifest = read_as(&context("SUMS"), text).unwrap();
-        assert_eq!(hex::encode(manifest.entry(1).digest), SUM);
+        assert_eq!(summary(&manifest)[1], "d/b c - sha256:@");
         assert_eq!(manifest.find(b"d/b c"), Some(1));
     }
 }
@@ -79,8 +118,11 @@ fn names_are_unescaped_only_where_the_format_says_so() {
 
 #[test]
 fn the_algorithm_comes_from_the_field_the_tag_the_name_and_then_the_length() {
-    let proof = |context: &Context, text: &str| read_as(context, text).unwrap().entry(0).proof;
-    let blake3 = Proof::Checksum(Algorithm::Blake3);
+    let proof = |context: &Context, text: &str| {
+        let manifest = read_as(context, text).unwrap();
+        manifest.expected(0).digests.iter().next().unwrap().scheme
+    };
+    let blake3 = Scheme::Plain(Algorithm::Blake3);
     assert_eq!(
         proof(
             &Context {
@@ -98,13 +140,15 @@ fn the_algorithm_comes_from_the_field_the_tag_the_name_and_then_the_length() {
     for algorithm in [
         Algorithm::Md5,
         Algorithm::Sha1,
+        Algorithm::Sha224,
         Algorithm::Sha256,
+        Algorithm::Sha384,
         Algorithm::Sha512,
     ] {
         let line = format!("{}  a", "0".repeat(algorithm.digest_len() * 2));
         assert_eq!(
             proof(&context("list-ab3f"), &line),
-            Proof::Checksum(algorithm)
+            Scheme::Plain(algorithm)
         );
     }
 }
@@ -116,7 +160,7 @@ fn a_bad_line_is_named_by_number_and_cause_but_never_quoted() {
         ("root:secret:0:0", "expected"),
         (&SUM[..40], "expected"),
         ("@", "expected"),
-        ("{\"secret\": 1}", "*.index.json"),
+        ("{\"secret\": 1}", "expected"),
         ("@  ", "names no file"),
         ("@0  secret", "not as long as"),
         (&format!("{}z  secret", &SUM[1..]), "64 hex digits"),
@@ -193,9 +237,10 @@ fn an_index_gives_each_shard_once() {
         ["1.safetensors", "2.bin"]
     );
     let manifest = read_as(&context("m.index.json"), index).unwrap();
+    assert!(manifest.is_index());
     assert_eq!(
-        (manifest.entry(0).proof, manifest.entry(1).proof),
-        (Proof::HeaderLength, Proof::Exists)
+        entries("weights.json", index),
+        ["1.safetensors -", "2.bin -"]
     );
 }
 
@@ -210,6 +255,7 @@ fn a_bad_index_is_named_by_line_and_cause_but_never_quoted() {
             &format!(r#""{}": 1}}"#, r#"secret\""#.repeat(MAX_LINE)),
             "16 KiB",
         ),
+        (&r#""a":{"#.repeat(1_000_000), "nested deeper"),
     ] {
         match read_as(&context("m.index.json"), &format!("{{\n{rest}")).err() {
             Some(Problem::Line(2, why)) => {
@@ -231,7 +277,7 @@ proptest! {
     ) {
         if let Ok(manifest) = read_as(&context("SUMS"), &text) {
             for index in 0..manifest.len() {
-                let mut parts = manifest.entry(index).path.split(|&byte| byte == b'/');
+                let mut parts = manifest.path(index).split(|&byte| byte == b'/');
                 prop_assert!(parts.all(|part| !matches!(part, b"" | b"." | b"..")));
             }
         }

@@ -1,0 +1,77 @@
+//! Tells from a manifest's first lines which form it has, and reads it as that.
+
+use std::io::{BufReader, Read};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::builder::Builder;
+use super::lines::Lines;
+use super::table::Header;
+use super::{MAX_LINE, Problem, checksums, json, shards, table, unsupported};
+
+const HEAD: usize = 4 * MAX_LINE;
+/// How many lines of titles and notes may stand above a table's header.
+const MAX_TITLES: usize = 20;
+
+enum Form {
+    Json,
+    Checksums,
+    /// With the number of the header's line.
+    Table(Header, u64),
+}
+
+pub fn read(bytes: impl Read, builder: &mut Builder) -> Result<(), Problem> {
+    // A byte order mark selects UTF-16. Other bytes pass through, as names need not be UTF-8.
+    let mut text = DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(bytes);
+    let mut head = Vec::new();
+    let read = text.by_ref().take(HEAD as u64).read_to_end(&mut head);
+    read.map_err(|error| Problem::Unreadable(error.into()))?;
+    let text = BufReader::with_capacity(HEAD, head.as_slice().chain(text));
+    match detect(&head, &builder.context.file_name)? {
+        Form::Json => json::read(text, builder),
+        Form::Checksums => checksums::read(Lines::new(text, &head), builder),
+        Form::Table(header, number) => {
+            let mut lines = Lines::new(text, &head);
+            while lines.number < number && lines.next(&mut Vec::new())?.is_some() {}
+            table::read(lines, &header, builder)
+        }
+    }
+}
+
+fn detect(head: &[u8], file_name: &str) -> Result<Form, Problem> {
+    if let Some(form) = unsupported::by_start(head) {
+        return Err(Problem::Line(1, form.into()));
+    }
+    if matches!(head.trim_ascii_start(), [b'{' | b'[', ..]) || shards::is_index_name(file_name) {
+        return Ok(Form::Json);
+    }
+    let mut lines = Lines::new(head, head);
+    let mut line = Vec::new();
+    let (mut titles, mut other_form) = (0, None);
+    while titles <= MAX_TITLES
+        && let Some(number) = lines.next(&mut line)?
+    {
+        let text = line.trim_ascii();
+        if text.is_empty() || text.starts_with(b"#") {
+            continue;
+        }
+        if checksums::recognises(text) {
+            // Where it is not the first line, the reader names the first that is wrong.
+            break;
+        }
+        if let Some(header) = Header::parse(&line) {
+            return Ok(Form::Table(header, number));
+        }
+        if titles == 0 {
+            other_form = unsupported::by_first_line(text).map(|form| (number, form));
+        }
+        titles += 1;
+    }
+    match other_form {
+        Some((number, form)) => Err(Problem::Line(number, form.into())),
+        None => Ok(Form::Checksums),
+    }
+}
