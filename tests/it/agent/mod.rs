@@ -13,6 +13,7 @@ mod pools;
 mod process;
 mod release;
 mod timeouts;
+mod upgrade;
 
 use crate::support::*;
 
