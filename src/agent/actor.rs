@@ -96,9 +96,16 @@ impl Actor {
     async fn call(&self, action: &Action, node: &Node, observer: &Observer) -> Done {
         match action {
             Action::PatchNode(patch) => observer.wrote(self.api.patch_node(node, patch).await?),
-            Action::PatchConditions { set, remove, .. } => {
-                observer.wrote(self.api.patch_conditions(node, set, remove).await?)
-            }
+            Action::PatchConditions {
+                set,
+                remove,
+                any_version,
+                ..
+            } => observer.wrote(
+                self.api
+                    .patch_conditions(node, set, remove, *any_version)
+                    .await?,
+            ),
             Action::ListPods => {
                 let on_node = Selection::on_node(&node.metadata.name);
                 return Ok(self.api.list(&on_node).await?.items);

@@ -93,13 +93,19 @@ fn none_passed(verdicts: &[Verdict]) -> Verdict {
         .iter()
         .map(|verdict| verdict.message.as_str())
         .collect();
+    let outcome = [Outcome::Unusable, Outcome::Pending]
+        .into_iter()
+        .find(any)
+        .unwrap_or(Outcome::Fail);
     Verdict {
-        outcome: [Outcome::Unusable, Outcome::Pending]
-            .into_iter()
-            .find(any)
-            .unwrap_or(Outcome::Fail),
+        outcome,
         message: format!("none passes ({})", messages.join("; ")),
-        progress: verdicts.iter().find_map(|verdict| verdict.progress),
+        // `Pending` with progress means verifying, which a failing member's progress must not suggest.
+        progress: verdicts
+            .iter()
+            .filter(|verdict| outcome != Outcome::Pending || verdict.is_verifying())
+            .find_map(|verdict| verdict.progress),
+        observed: verdicts.iter().filter_map(|verdict| verdict.observed).min(),
         activity: verdicts
             .iter()
             .filter_map(|verdict| verdict.activity)

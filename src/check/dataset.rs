@@ -97,5 +97,6 @@ fn verdict(look: Look) -> Verdict {
             catching_up: look.progress.catching_up,
         }),
         activity: Some(look.activity),
+        observed: None,
     }
 }

@@ -53,6 +53,8 @@ pub struct Attempt {
     pub timeout: Duration,
     /// A decision waits for this one, so no earlier work may stand in for it.
     pub urgent: bool,
+    /// The gate has released the node, so nothing waits for a pass.
+    pub released: bool,
 }
 
 /// What every probe may use.

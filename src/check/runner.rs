@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 
 use super::{Attempt, Context, Probe, attempt_in_time, probe};
 use crate::gate::{Check, Kind};
-use crate::model::{Run, RunId, RunVerdicts, Standing, Verdicts};
+use crate::model::{Outcome, Run, RunId, RunVerdicts, Standing, Verdicts};
 
 /// Wake-ups come in bursts, so one attempt's start is at least this far from the last.
 const WAKE_SPACING: Duration = Duration::from_millis(10);
@@ -136,17 +136,17 @@ struct Repeater {
 
 impl Repeater {
     async fn repeat(mut self) {
-        let mut woken = false;
+        let (mut woken, mut used) = (false, false);
         loop {
             let orders = *self.orders.borrow_and_update();
             let interval = self.check.interval(orders.released);
             let last = standing_in(orders.run, &self.standing.borrow());
-            let urgent = orders
+            let asked = orders
                 .look
-                .is_some_and(|look| last.as_ref().is_none_or(|last| last.started < look));
+                .is_some_and(|look| last.as_ref().is_none_or(|last| last.observed < look));
             let due = last
                 .as_ref()
-                .filter(|_| !urgent)
+                .filter(|_| !asked)
                 .map(|last| self.due(last, interval, woken));
             if let Some(due) = due.filter(|due| *due > now()) {
                 tokio::select! {
@@ -160,15 +160,23 @@ impl Repeater {
 
             woken = false;
             let started = now();
+            // Work from an earlier run proves nothing, and one pass must not count as several.
+            let urgent = asked
+                || last.as_ref().map_or(used, |last| {
+                    last.verdict.outcome == Outcome::Pass && last.passing_since.is_none()
+                });
+            used = true;
             let attempt = Attempt {
                 timeout: self.check.attempt_timeout,
                 urgent,
+                released: orders.released,
             };
-            let verdict = tokio::select! {
+            let mut verdict = tokio::select! {
                 verdict = attempt_in_time(self.probe.as_mut(), attempt) => verdict,
                 // Its verdict would be discarded, so a new run does not wait for it.
                 Ok(_) = self.orders.wait_for(|newer| newer.run != orders.run) => continue,
             };
+            verdict.observed.take_if(|_| urgent);
             let span = (started, now());
             let standing = Standing::after(last.as_ref(), verdict, span, &self.check, interval);
             self.standing.send_replace(Some((orders.run, standing)));

@@ -144,8 +144,13 @@ async fn remove(api: &Api, node: &Node, removed: &mut Vec<String>) -> Result<(),
         removed.extend(traces.in_node());
     }
     if !traces.conditions.is_empty() {
-        api.patch_conditions(patched.as_ref().unwrap_or(node), &[], &traces.conditions)
-            .await?;
+        api.patch_conditions(
+            patched.as_ref().unwrap_or(node),
+            &[],
+            &traces.conditions,
+            false,
+        )
+        .await?;
         removed.extend(traces.in_status());
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use clap::Args;
 use futures_util::StreamExt;
@@ -16,6 +16,7 @@ use crate::gate::Gate;
 use crate::gate::names::UNNAMED;
 use crate::human;
 use crate::model::{CheckReport, Outcome, Run, RunId, Standing};
+use crate::plan::readiness::{self, Checks, Deadline, Origins, Recheck};
 
 /// Wait until a gate's checks pass, here, and show their progress
 #[derive(Args)]
@@ -32,9 +33,6 @@ pub struct Arguments {
     #[command(flatten)]
     input: Input,
 }
-
-/// A gate, and how each of its checks stands.
-type Standings<'a> = (&'a Gate, &'a [Option<Standing>]);
 
 pub async fn run(arguments: Arguments) -> Answer {
     // PID 1 ignores signals that it has no handler for. Reading the gates can block the runtime,
@@ -67,75 +65,60 @@ enum Ending {
     TimedOut(String),
 }
 
+enum Decision {
+    End(Ending),
+    Wait {
+        rechecks: Vec<Recheck>,
+        until: Option<Instant>,
+    },
+}
+
 async fn wait(
     session: &mut Session,
     display: &mut Display,
     began: Instant,
 ) -> Result<Ending, CannotTell> {
-    let run = |gate: &Arc<Gate>| Run {
-        gate: gate.clone(),
-        id: RunId::default(),
-        released: false,
-        looks: Default::default(),
-    };
-    let mut runs: Vec<Run> = session.gates.iter().map(run).collect();
+    session.runner.run(&runs(&session.gates, &[]));
     loop {
-        session.runner.run(&runs);
         let verdicts = session.runner.verdicts();
-        let gates: Vec<Standings> = session
+        let checks: Vec<Checks> = session
             .gates
             .iter()
-            .map(|gate| (&**gate, &verdicts[&gate.name].checks[..]))
+            .map(|gate| Checks::new(gate, &verdicts[&gate.name].checks))
             .collect();
-        let reports = gates
-            .iter()
-            .flat_map(|(gate, standings)| gate.checks.iter().zip(*standings));
-        display.show(reports.map(|(check, standing)| {
-            standing
-                .as_ref()
-                .map(|standing| CheckReport::new(check, Some(standing)))
+        let each = checks.iter().flat_map(|checks| checks.iter());
+        display.show(each.map(|(check, standing)| {
+            standing.map(|standing| CheckReport::new(check, Some(standing)))
         }));
 
-        refuse_unusable(&gates)?;
-        if let Some(moment) = all_passing_since(&gates) {
-            // The last look: what passed before that moment must pass again after it.
-            let is_stale = |standing: &Standing| {
-                standing.started < moment && standing.passing_since != Some(moment)
-            };
-            if !ask_again(&gates, is_stale, moment, &mut runs) {
-                return Ok(Ending::Passed);
+        refuse_unusable(&checks)?;
+        let until = match decide(session, &checks, began) {
+            Decision::End(ending) => return Ok(ending),
+            Decision::Wait { rechecks, until } => {
+                session.runner.run(&runs(&session.gates, &rechecks));
+                until
             }
-            session.runner.run(&runs);
-        }
-        let limits = gates
-            .iter()
-            .filter(|_| !session.pause_timeouts)
-            .flat_map(|&gate| limits(gate, began));
-        let limit = limits.min_by_key(|limit| limit.at);
-        let alarm = limit.as_ref().map(|limit| limit.at);
-        if let Some(limit) = limit.filter(|limit| limit.at <= Instant::now()) {
-            // What the verdicts say may be out of date, so the checks have one more chance.
-            let is_stale =
-                |standing: &Standing| standing.finished < limit.at && is_failing(standing);
-            if !ask_again(&[limit.gate], is_stale, limit.at, &mut runs) {
-                return Ok(Ending::TimedOut(limit.describe()));
-            }
-            session.runner.run(&runs);
-        }
-        match alarm.filter(|&alarm| alarm > Instant::now()) {
-            Some(alarm) => {
-                drop(tokio::time::timeout_at(alarm.into(), session.runner.attempted()).await)
-            }
-            None => session.runner.attempted().await,
+        };
+        let attempted = session.runner.attempted();
+        match until {
+            Some(until) => drop(tokio::time::timeout_at(until.into(), attempted).await),
+            None => attempted.await,
         }
     }
 }
 
-fn refuse_unusable(gates: &[Standings]) -> Result<(), CannotTell> {
-    for (check, standing) in gates
-        .iter()
-        .flat_map(|(gate, standings)| gate.checks.iter().zip(*standings))
-    {
+fn runs(gates: &[Arc<Gate>], rechecks: &[Recheck]) -> Vec<Run> {
+    let run = |gate: &Arc<Gate>| Run {
+        gate: gate.clone(),
+        id: RunId::default(),
+        released: false,
+        looks: readiness::looks(&gate.name, rechecks),
+    };
+    gates.iter().map(run).collect()
+}
+
+fn refuse_unusable(checks: &[Checks]) -> Result<(), CannotTell> {
+    for (check, standing) in checks.iter().flat_map(|checks| checks.iter()) {
         if let Some(Standing { verdict, .. }) = standing
             && verdict.outcome == Outcome::Unusable
         {
@@ -148,98 +131,69 @@ fn refuse_unusable(gates: &[Standings]) -> Result<(), CannotTell> {
     Ok(())
 }
 
-/// When the last waiting check passed, if none is waiting now.
-fn all_passing_since(gates: &[Standings]) -> Option<Instant> {
-    let standings = gates.iter().flat_map(|(_, standings)| *standings);
-    let since = standings.map(|standing| standing.as_ref()?.passing_since);
-    since.collect::<Option<Vec<_>>>()?.into_iter().max()
-}
-
-/// Has each stale check attempted after `moment`, and gives whether there is one.
-fn ask_again(
-    gates: &[Standings],
-    is_stale: impl Fn(&Standing) -> bool,
-    moment: Instant,
-    runs: &mut [Run],
-) -> bool {
-    let mut asked = false;
-    for run in runs {
-        let standings = gates.iter().filter(|(gate, _)| gate.name == run.gate.name);
-        for (index, standing) in standings.flat_map(|(_, standings)| standings.iter().enumerate()) {
-            if standing.as_ref().is_some_and(&is_stale) {
-                run.looks.insert(index, moment);
-                asked = true;
-            }
+/// `checks` is in the order of the session's gates.
+fn decide(session: &Session, checks: &[Checks], began: Instant) -> Decision {
+    let facts_changed = session.facts.borrow().changed;
+    let wait = |rechecks, until| Decision::Wait { rechecks, until };
+    if checks.iter().all(|checks| checks.passing_since().is_some()) {
+        let rechecks = readiness::last_look(checks, began, facts_changed);
+        if rechecks.is_empty() {
+            return Decision::End(Ending::Passed);
         }
+        return wait(rechecks, None);
     }
-    asked
-}
 
-/// A gate's `timeout` or `stallTimeout`.
-struct Limit<'a> {
-    gate: Standings<'a>,
-    at: Instant,
-    wording: &'static str,
-    length: Duration,
-}
-
-/// None while the gate's checks are all passing or verifying: it is about to end by itself.
-fn limits(gate: Standings<'_>, began: Instant) -> impl Iterator<Item = Limit<'_>> {
-    let (declared, standings) = gate;
-    let failing = standings.iter().flatten().any(is_failing);
-    let progressed = standings
-        .iter()
-        .flatten()
-        .filter_map(|standing| standing.progressed)
-        .max();
-    [
-        (declared.timeout, began, "timed out after"),
-        (
-            declared.stall_timeout,
-            progressed.unwrap_or(began),
-            "made no progress for",
-        ),
-    ]
-    .into_iter()
-    .filter(move |_| failing)
-    .filter_map(move |(length, from, wording)| {
-        Some(Limit {
-            gate,
-            at: from.checked_add(length?)?,
-            wording,
-            length: length?,
+    // A gate whose checks all pass or are verifying is about to end by itself.
+    let first = (session.gates.iter().zip(checks))
+        .filter(|(_, checks)| !session.pause_timeouts && !failures(**checks).is_empty())
+        .flat_map(|(gate, &checks)| {
+            let origins = Origins::at(began).with_progress(checks.last_progress());
+            readiness::deadlines(gate, origins).map(move |deadline| (gate, checks, deadline))
         })
-    })
+        .min_by_key(|(.., deadline)| deadline.at);
+    let Some((gate, checks, deadline)) = first else {
+        return wait(Vec::new(), None);
+    };
+    if deadline.at > Instant::now() {
+        return wait(Vec::new(), Some(deadline.at));
+    }
+    // The failures may be out of date, so those checks have one more chance.
+    let mut rechecks = checks.rechecks_since(deadline.at, facts_changed);
+    let failing: Vec<bool> = checks
+        .iter()
+        .map(|(_, at)| at.is_some_and(is_failing))
+        .collect();
+    rechecks.retain(|recheck| failing[recheck.check]);
+    if rechecks.is_empty() {
+        return Decision::End(Ending::TimedOut(describe(gate, checks, deadline)));
+    }
+    wait(rechecks, None)
 }
 
 /// A cluster check that is pending counts, or an API server that is down would mean waiting for ever.
 fn is_failing(standing: &Standing) -> bool {
-    match standing.verdict.outcome {
-        Outcome::Pass => false,
-        Outcome::Pending => standing.verdict.progress.is_none(),
-        Outcome::Fail | Outcome::Unusable => true,
-    }
+    standing.verdict.outcome != Outcome::Pass && !standing.verdict.is_verifying()
 }
 
-impl Limit<'_> {
-    fn describe(&self) -> String {
-        let (gate, standings) = self.gate;
-        let failing = gate
-            .checks
-            .iter()
-            .zip(standings)
-            .filter_map(|(check, standing)| {
-                let standing = standing.as_ref().filter(|standing| is_failing(standing))?;
-                Some(format!("{}: {}", check.name, standing.verdict.message))
-            });
-        let (length, failing) = (
-            human::duration(self.length),
-            failing.collect::<Vec<_>>().join("; "),
-        );
-        let subject = match gate.name.as_str() {
-            UNNAMED => "the gate".to_owned(),
-            name => format!("`{name}`"),
-        };
-        format!("{subject} {} {length}, waiting for {failing}", self.wording)
-    }
+/// Each failing check, with its message.
+fn failures(checks: Checks) -> Vec<String> {
+    let failing = checks.iter().filter_map(|(check, standing)| {
+        let standing = standing.filter(|standing| is_failing(standing))?;
+        Some(format!("{}: {}", check.name, standing.verdict.message))
+    });
+    failing.collect()
+}
+
+fn describe(gate: &Gate, checks: Checks, deadline: Deadline) -> String {
+    let subject = match gate.name.as_str() {
+        UNNAMED => "the gate".to_owned(),
+        name => format!("`{name}`"),
+    };
+    let what = if deadline.stalled {
+        "made no progress for"
+    } else {
+        "timed out after"
+    };
+    let (limit, failures) = (human::duration(deadline.limit), failures(checks).join("; "));
+    format!("{subject} {what} {limit}, waiting for {failures}")
 }

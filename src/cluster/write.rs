@@ -1,4 +1,4 @@
-//! The writes. Each to a Node carries the `resourceVersion` that it was computed from.
+//! The writes. Each that decides something carries the `resourceVersion` that it was computed from.
 
 use http::Method;
 use jiff::Timestamp;
@@ -30,6 +30,7 @@ impl Api {
         node: &Node,
         set: &[Condition],
         remove: &[String],
+        any_version: bool,
     ) -> Result<Node, ApiError> {
         let removals = remove
             .iter()
@@ -39,7 +40,13 @@ impl Api {
             .map(|condition| json!(condition))
             .chain(removals)
             .collect();
-        let body = json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "status": {"conditions": conditions}});
+        // A uid cannot be changed, so naming it keeps the write off a later Node of the same name.
+        let guard = if any_version {
+            json!({"uid": node.metadata.uid})
+        } else {
+            json!({"resourceVersion": node.metadata.resource_version})
+        };
+        let body = json!({"metadata": guard, "status": {"conditions": conditions}});
         self.patch(
             path_of(node) + "/status",
             "application/strategic-merge-patch+json",

@@ -31,6 +31,8 @@ pub enum Action {
         set: Vec<Condition>,
         remove: Vec<String>,
         events: Vec<Event>,
+        /// Write them to this Node at any `resourceVersion`, because other writes keep conflicting.
+        any_version: bool,
     },
     ListPods,
     AnnounceDeletion(Event),
@@ -65,6 +67,12 @@ pub enum Change {
     Deletion,
 }
 
+impl Change {
+    pub fn is_in_node_patch(&self) -> bool {
+        !matches!(self, Self::Conditions | Self::PodListing | Self::Deletion)
+    }
+}
+
 /// The reason of the Event that comes before a Node is deleted.
 pub const DELETING_NODE: &str = "DeletingNode";
 
@@ -93,7 +101,7 @@ pub struct Run {
     pub id: RunId,
     /// Checks with no `interval` of their own slow down.
     pub released: bool,
-    /// By a check's index: attempt it now, unless an attempt began at or after this instant.
+    /// By a check's index: attempt it now, unless its verdict was observed at or after this instant.
     pub looks: BTreeMap<usize, Instant>,
 }
 

@@ -49,6 +49,9 @@ pub struct Record {
     /// What `timeout` is counted from; `None` while it is not running.
     #[serde(default, skip_serializing_if = "is_default")]
     pub clock: Option<Timestamp>,
+    /// In place of `clock` while a check is unusable: how long it had run by then.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused_after_ms: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub timed_out: bool,
     /// The key of the taint that the agent put on to hold again.

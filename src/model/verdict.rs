@@ -26,6 +26,8 @@ pub struct Verdict {
     pub progress: Option<Progress>,
     /// Changes whenever the thing waited for moves, which keeps a gate from stalling.
     pub activity: Option<u64>,
+    /// When the work began that this verdict rests on, if that was before the attempt.
+    pub observed: Option<Instant>,
 }
 
 /// How far a dataset has come.
@@ -46,6 +48,7 @@ impl Verdict {
             message: message.into(),
             progress: None,
             activity: None,
+            observed: None,
         }
     }
 
@@ -64,6 +67,11 @@ impl Verdict {
     pub fn unusable(message: impl Into<String>) -> Self {
         Self::new(Outcome::Unusable, message)
     }
+
+    /// It is `Pending` only until work that is under way, such as hashing, ends by itself.
+    pub fn is_verifying(&self) -> bool {
+        self.outcome == Outcome::Pending && self.progress.is_some()
+    }
 }
 
 /// A check's latest attempt, and the streak that it belongs to.
@@ -72,6 +80,8 @@ pub struct Standing {
     pub verdict: Verdict,
     pub started: Instant,
     pub finished: Instant,
+    /// The verdict tells of the world at this instant or later.
+    pub observed: Instant,
     /// Attempts in a row with this outcome. Those that come sooner than the interval do not add to it.
     pub streak: u32,
     /// When the last attempt that added to the streak finished.
@@ -80,6 +90,14 @@ pub struct Standing {
     pub passing_since: Option<Instant>,
     /// When it last newly passed or showed activity.
     pub progressed: Option<Instant>,
+    /// What progress is measured against. An `Unusable` verdict leaves it as it is.
+    baseline: Option<Baseline>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Baseline {
+    activity: Option<u64>,
+    passing: bool,
 }
 
 impl Standing {
@@ -100,11 +118,23 @@ impl Standing {
         };
         let passing = verdict.outcome == Outcome::Pass && streak >= check.success_threshold;
         let passed_before = previous.and_then(|previous| previous.passing_since);
-        let moved = previous.is_some_and(|previous| {
-            verdict.activity.is_some() && previous.verdict.activity != verdict.activity
+        let before = previous.and_then(|previous| previous.baseline);
+        let baseline = (verdict.outcome != Outcome::Unusable).then(|| Baseline {
+            activity: verdict
+                .activity
+                .or(before.and_then(|before| before.activity)),
+            passing,
         });
-        let progressing = moved || (passing && passed_before.is_none());
+        let progressing = match (before, baseline) {
+            (_, None) => false,
+            (None, Some(now)) => now.passing,
+            (Some(before), Some(now)) => {
+                now.activity != before.activity || (now.passing && !before.passing)
+            }
+        };
         Self {
+            observed: verdict.observed.map_or(started, |at| at.min(started)),
+            baseline: baseline.or(before),
             verdict,
             started,
             finished,

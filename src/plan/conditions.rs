@@ -101,6 +101,7 @@ pub fn patch(
             set,
             remove,
             events,
+            any_version: history.is_contended(),
         },
     )
 }

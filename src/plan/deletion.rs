@@ -110,7 +110,7 @@ pub fn decide(
 }
 
 fn next_step(
-    gate: &mut Tracked<'_>,
+    gate: &Tracked<'_>,
     scene: &Scene<'_>,
     progress: &Progress,
     draft: &mut Draft,
@@ -133,7 +133,7 @@ fn next_step(
             .then_some(Action::ListPods);
     };
     // Workloads may have held this up for hours, so the checks get one more chance.
-    if !gate.confirmed_since(empty_since, scene) {
+    if !draft.confirmed(gate.checks.rechecks_since(empty_since, scene.facts.changed)) {
         return None;
     }
     let now = scene.now.instant;

@@ -3,12 +3,14 @@
 use std::time::Instant;
 
 use super::History;
+use super::readiness::Recheck;
 use crate::gate::Taint;
 use crate::model::{Change, Node};
 
 pub struct Draft {
     pub taints: Vec<Taint>,
     pub changes: Vec<Change>,
+    pub rechecks: Vec<Recheck>,
     pub wake: Option<Instant>,
     /// It carries a change that was refused before, and so no other.
     full: bool,
@@ -20,6 +22,7 @@ impl Draft {
         Self {
             taints: node.spec.taints.clone(),
             changes: Vec::new(),
+            rechecks: Vec::new(),
             wake: None,
             full: false,
             now,
@@ -33,6 +36,13 @@ impl Draft {
         };
         self.wake = Some(self.wake.map_or(moment, |wake| wake.min(moment)));
         false
+    }
+
+    /// Orders these attempts, and gives whether there were none to order.
+    pub fn confirmed(&mut self, rechecks: Vec<Recheck>) -> bool {
+        let confirmed = rechecks.is_empty();
+        self.rechecks.extend(rechecks);
+        confirmed
     }
 
     /// Makes room for `change` in this patch, if it can.

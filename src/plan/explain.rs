@@ -65,7 +65,7 @@ fn checks(gate: &Tracked<'_>) -> Vec<CheckReport> {
     }
     gate.checks
         .iter()
-        .map(|(check, standing)| CheckReport::new(check, *standing))
+        .map(|(check, standing)| CheckReport::new(check, standing))
         .collect()
 }
 
@@ -203,6 +203,16 @@ fn of_obstacle(obstacle: &Obstacle, write: &str) -> (Reason, String) {
         Obstacle::Gate(other) => (
             Reason::Blocked,
             format!("the gate {other} holds the same taint"),
+        ),
+        Obstacle::Unproven(other) => (
+            Reason::Blocked,
+            format!("the continuous gate {other} has yet to pass or to hold the node"),
+        ),
+        Obstacle::Failed(error) if error.is_stale() => (
+            Reason::Blocked,
+            format!(
+                "another writer keeps changing the Node before the {write} reaches the API server; it is tried again until it gets through"
+            ),
         ),
         Obstacle::Other(why) => (Reason::Blocked, why.clone()),
         Obstacle::Returning(count) => (

@@ -5,10 +5,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use super::clock::Clock;
 use super::conditions::Told;
 use super::deletion::Progress;
 use super::rate::Budget;
-use super::timeout::Clock;
 use crate::model::{Action, ApiError, Backoff, CONDITION_PREFIX, Change, Node, Pod, RunId};
 
 /// A refusal is lifted by a person, so there is no hurry until then, and some after.
@@ -27,6 +27,8 @@ const CONFLICTS: Backoff = Backoff {
     first: Duration::from_millis(10),
     longest: Duration::from_secs(1),
 };
+/// With no new conflict for this long, the Node counts as quiet again.
+const CONTENTION_LASTS: Duration = Duration::from_secs(30);
 /// A conflict that took longer than this to come to light calls for another last look.
 const LOOK_LASTS: Duration = Duration::from_secs(1);
 /// A taint may come back this often before its release is slowed.
@@ -44,7 +46,11 @@ pub struct History {
     failures: BTreeMap<Change, Failure>,
     /// When the last plan was made.
     planned: Option<Instant>,
+    /// In a row, with no write at a known `resourceVersion` getting through in between.
     conflicts: u32,
+    /// The last of those, once there are too many. It holds up every patch of the Node, which
+    /// leaves the conditions their turn to say so.
+    contention: Option<Failure>,
     quiet_until: Option<Instant>,
     /// Bounds a fight with anything that undoes our writes.
     writes: Budget<30, 1>,
@@ -94,11 +100,19 @@ impl History {
         };
         match done {
             Ok(pods) => {
-                self.conflicts = 0;
+                if !matches!(
+                    action,
+                    Action::PatchConditions {
+                        any_version: true,
+                        ..
+                    }
+                ) {
+                    (self.conflicts, self.contention) = (0, None);
+                }
                 self.failures.retain(|change, _| !changes.contains(change));
                 self.succeeded(action, node, pods, now);
             }
-            Err(error) if error.is_stale() => self.conflicted(now, jitter),
+            Err(error) if error.is_stale() => self.conflicted(action, error, now, jitter),
             Err(error) => self.failed(changes, error, now, jitter),
         }
         if done.is_err() && matches!(action, Action::ListPods | Action::DeleteNode) {
@@ -135,11 +149,19 @@ impl History {
         }
     }
 
-    fn conflicted(&mut self, now: Instant, jitter: f64) {
+    fn conflicted(&mut self, action: &Action, error: &ApiError, now: Instant, jitter: f64) {
         self.conflicts += 1;
         if self.conflicts > FREE_CONFLICTS {
-            self.quiet_until =
-                Some(now + CONFLICTS.after(self.conflicts - FREE_CONFLICTS, None, jitter));
+            let count = self.conflicts - FREE_CONFLICTS;
+            let retry_at = now + CONFLICTS.after(count, None, jitter);
+            if !matches!(action, Action::PatchNode(_)) {
+                self.quiet_until = Some(retry_at);
+            }
+            self.contention = Some(Failure {
+                error: error.clone(),
+                retry_at,
+                count,
+            });
         }
         // By now the last look is getting old.
         if self.conflicts > FREE_CONFLICTS || self.planned.is_some_and(|at| now > at + LOOK_LASTS) {
@@ -183,6 +205,10 @@ impl History {
             };
         }
         self.planned = Some(now);
+        let is_over = |last: &mut Failure| now > last.retry_at + CONTENTION_LASTS;
+        if self.contention.take_if(is_over).is_some() {
+            self.conflicts = 0;
+        }
         self.failures
             .retain(|_, failure| now < failure.retry_at + FORGIVEN_AFTER);
         self.removals
@@ -190,7 +216,14 @@ impl History {
     }
 
     pub(super) fn failure(&self, change: &Change) -> Option<&Failure> {
-        self.failures.get(change)
+        let contention = self.contention.iter().filter(|_| change.is_in_node_patch());
+        let failures = self.failures.get(change).into_iter().chain(contention);
+        failures.max_by_key(|failure| failure.retry_at)
+    }
+
+    /// Whether another writer changes the Node faster than our writes reach it.
+    pub(super) fn is_contended(&self) -> bool {
+        self.contention.is_some()
     }
 
     /// Until when the API server has asked for quiet, or conflicts call for it.

@@ -62,7 +62,7 @@ fn take_edits(gate: &mut Tracked<'_>, taint: String) {
     record.mode = declared.mode;
     if record.digest != declared.digest {
         record.digest.clone_from(&declared.digest);
-        (record.clock, record.timed_out) = (None, false);
+        (record.clock, record.paused_after_ms, record.timed_out) = (None, None, false);
         if record.phase == Phase::Passed {
             record.phase = Phase::Rechecking;
         }
@@ -133,7 +133,7 @@ fn holder<'a>(taint: &Taint, scene: &'a Scene<'_>) -> Option<&'a Record> {
         .find(|record| record.held_with.as_ref() == Some(&taint.key))
 }
 
-fn hold_again(
+pub fn hold_again(
     gate: &mut Tracked<'_>,
     cause: Phase,
     scene: &Scene<'_>,
@@ -177,6 +177,7 @@ fn begin(record: &mut Record, phase: Phase, scene: &Scene<'_>) {
         began: Some(scene.now.wall),
         ended: None,
         clock: None,
+        paused_after_ms: None,
         timed_out: false,
         ..record.clone()
     };
@@ -193,6 +194,7 @@ pub fn end(record: &mut Record, phase: Phase, scene: &Scene<'_>) {
         phase,
         ended,
         clock: None,
+        paused_after_ms: None,
         timed_out: false,
         held_with: None,
         ..record.clone()

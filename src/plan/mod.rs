@@ -12,6 +12,7 @@
 //! | `explain`, `agent`, `conditions` | what people are told, and when |
 
 mod agent;
+mod clock;
 mod conditions;
 mod deletion;
 mod draft;
@@ -20,6 +21,7 @@ mod history;
 mod hold;
 mod patch;
 mod rate;
+pub mod readiness;
 mod release;
 mod timeout;
 mod tracked;
@@ -118,7 +120,10 @@ pub fn plan(inputs: Inputs<'_>, history: &mut History, now: Now) -> Plan {
     Plan {
         action: action.filter(|_| draft.has_come(history.next_call())),
         events: agent::overrides(gates, history),
-        runs: tracked.into_iter().filter_map(Tracked::into_run).collect(),
+        runs: tracked
+            .iter()
+            .filter_map(|gate| gate.to_run(&draft.rechecks))
+            .collect(),
         interest,
         wake: draft.wake,
         report,

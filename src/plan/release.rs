@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use super::readiness::{self, Checks};
 use super::{Draft, History, Scene, Tracked, hold};
-use crate::gate::Taint;
+use crate::gate::{Mode, Taint};
 use crate::model::state::Phase;
-use crate::model::{ApiError, Change, RunId};
+use crate::model::{ApiError, Change, Outcome, RunId};
 
 /// Karpenter puts the startup taints back in the patch that removes this one.
 const UNREGISTERED: &str = "karpenter.sh/unregistered";
@@ -15,6 +16,8 @@ const UNREGISTERED: &str = "karpenter.sh/unregistered";
 pub enum Obstacle {
     /// The checks of this gate do not pass.
     Gate(String),
+    /// This `continuous` gate has never passed on the node, and does not hold it yet.
+    Unproven(String),
     Other(String),
     /// The taint has come back this many times lately.
     Returning(u32),
@@ -39,6 +42,8 @@ struct Release<'a, 'b> {
     gates: Vec<&'a mut Tracked<'b>>,
     /// What forbids it whatever the checks say.
     veto: Option<String>,
+    /// The `continuous` gates that it would open the node in front of.
+    unproven: Vec<&'a mut Tracked<'b>>,
 }
 
 /// What stands in the way of a release. `None` lets it happen.
@@ -46,6 +51,8 @@ fn obstacle(
     release: &mut Release<'_, '_>,
     unobstructed: Result<Instant, Obstacle>,
     scene: &Scene<'_>,
+    history: &History,
+    draft: &mut Draft,
 ) -> Option<Obstacle> {
     if let Some(waiting) = release
         .gates
@@ -54,24 +61,54 @@ fn obstacle(
     {
         return Some(Obstacle::Gate(waiting.name.to_owned()));
     }
-    let last_wait_ended = match unobstructed {
-        Ok(since) => release
-            .gates
-            .iter()
-            .filter_map(|gate| gate.cleared_since())
-            .fold(since, Instant::max),
+    let mut not_before = match unobstructed {
+        Ok(since) => since,
         Err(obstacle) => return Some(obstacle),
     };
-    // The last look: checks that passed one after another must be seen to pass together.
-    let passing = release
-        .gates
+    let mut passing: Vec<Checks> = Vec::new();
+    for gate in &release.gates {
+        match (gate.passing_since(), gate.cleared_since()) {
+            (None, Some(timed_out)) => not_before = not_before.max(timed_out),
+            _ => passing.push(gate.checks),
+        }
+    }
+    for gate in &release.unproven {
+        if gate.passing_since().is_some() {
+            passing.push(gate.checks);
+        } else if !gate.has(Outcome::Fail) {
+            return Some(Obstacle::Unproven(gate.name.to_owned()));
+        }
+    }
+    if !draft.confirmed(readiness::last_look(
+        &passing,
+        not_before,
+        scene.facts.changed,
+    )) {
+        return Some(Obstacle::UnderWay);
+    }
+    for gate in release
+        .unproven
         .iter_mut()
-        .filter(|gate| gate.passing_since().is_some());
-    let unconfirmed = passing
-        .map(|gate| gate.confirmed_since(last_wait_ended, scene))
-        .filter(|confirmed| !confirmed)
-        .count();
-    (unconfirmed > 0).then_some(Obstacle::UnderWay)
+        .filter(|gate| gate.has(Outcome::Fail))
+    {
+        if gate.unheld.is_none() {
+            hold::hold_again(gate, Phase::HeldForFailure, scene, history, draft);
+            gate.phase = gate.record.phase;
+        }
+        // Someone else's taint in the hold's place keeps the node closed just as well.
+        if !matches!(gate.unheld, None | Some(Obstacle::Other(_))) {
+            return Some(Obstacle::Unproven(gate.name.to_owned()));
+        }
+    }
+    None
+}
+
+/// A usable `continuous` gate that has neither held this node nor passed on it.
+fn is_unproven(gate: &Tracked<'_>) -> bool {
+    gate.usable()
+        .is_some_and(|gate| gate.mode == Mode::Continuous)
+        && gate.phase == Phase::NeverHeld
+        && (gate.has(Outcome::Fail) || !gate.has(Outcome::Unusable))
 }
 
 pub fn decide(
@@ -87,14 +124,14 @@ pub fn decide(
         draft,
     };
     for taint in &scene.node.spec.taints {
-        let gates: Vec<_> = tracked
-            .iter_mut()
-            .filter(|gate| gate.names(taint))
-            .collect();
+        let (gates, mut unproven): (Vec<_>, Vec<_>) =
+            tracked.iter_mut().partition(|gate| gate.names(taint));
+        unproven.retain(|gate| is_unproven(gate));
         let release = Release {
             change: Change::Remove(taint.to_string()),
             gates,
             veto: taint_veto(taint, scene),
+            unproven,
         };
         if !release.gates.is_empty() && judge.grants(release) {
             judge.draft.taints.retain(|other| other != taint);
@@ -126,6 +163,7 @@ fn finish(gate: &mut Tracked<'_>, judge: &mut Judge<'_>) {
             change: change.clone(),
             gates: vec![gate],
             veto: veto.clone(),
+            unproven: Vec::new(),
         }) =>
         {
             Phase::Passed
@@ -165,7 +203,13 @@ impl Judge<'_> {
     /// Whether the release goes into this patch. Its gates are told why it is not done yet.
     fn grants(&mut self, mut release: Release<'_, '_>) -> bool {
         let unobstructed = self.unobstructed_since(&release);
-        let obstacle = obstacle(&mut release, unobstructed, self.scene);
+        let obstacle = obstacle(
+            &mut release,
+            unobstructed,
+            self.scene,
+            self.history,
+            self.draft,
+        );
         let granted = obstacle.is_none() && self.draft.admit(release.change.clone(), self.history);
         let obstacle = obstacle.filter(|obstacle| *obstacle != Obstacle::UnderWay);
         let obstacle =

@@ -1,16 +1,16 @@
 //! One gate on its way through the steps of a plan.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::readiness::{self, Checks, Recheck};
 use super::release::Obstacle;
 use super::timeout::Expiry;
 use super::{History, Scene};
 use crate::gate::taint::status_key;
-use crate::gate::{Check, Gate, Mode, OnTimeout, Taint, TaintPattern};
+use crate::gate::{Gate, Mode, OnTimeout, Taint, TaintPattern};
 use crate::model::state::{Phase, Record};
-use crate::model::{Outcome, Run, RunId, Standing, Verdicts};
+use crate::model::{Outcome, Run, RunId, Verdicts};
 
 /// Checks that already pass need only this long, so waiting for them saves the writes of a hold.
 const FIRST_VERDICTS: Duration = Duration::from_millis(250);
@@ -29,7 +29,7 @@ pub struct Tracked<'a> {
     /// How it stands before this plan releases anything.
     pub phase: Phase,
     pub run: RunId,
-    pub checks: Vec<(&'a Check, Option<&'a Standing>)>,
+    pub checks: Checks<'a>,
     /// The node should be held again, and this is why it is not.
     pub unheld: Option<Obstacle>,
     pub expiry: Option<Expiry>,
@@ -39,7 +39,6 @@ pub struct Tracked<'a> {
     pub settling: bool,
     /// When this process began the run.
     pub first_seen: Instant,
-    looks: BTreeMap<usize, Instant>,
 }
 
 impl<'a> Tracked<'a> {
@@ -96,13 +95,12 @@ impl<'a> Tracked<'a> {
             phase: record.phase,
             record,
             run: RunId::default(),
-            checks: Vec::new(),
+            checks: Checks::default(),
             unheld: None,
             expiry: None,
             obstacle: None,
             settling: false,
             first_seen: scene.now.instant,
-            looks: BTreeMap::new(),
         }
     }
 
@@ -153,18 +151,12 @@ impl<'a> Tracked<'a> {
         let current = verdicts
             .get(self.name)
             .filter(|verdicts| verdicts.run == self.run);
-        let standing = |index: usize| current?.checks.get(index)?.as_ref();
-        self.checks = gate
-            .checks
-            .iter()
-            .enumerate()
-            .map(|(index, check)| (check, standing(index)))
-            .collect();
+        self.checks = Checks::new(gate, current.map_or(&[], |current| &current.checks));
         self.settling = self.lacks_a_verdict();
     }
 
     pub fn lacks_a_verdict(&self) -> bool {
-        self.checks.iter().any(|(_, standing)| standing.is_none())
+        self.checks.lack_a_verdict()
     }
 
     /// Until when writes wait for it to settle.
@@ -174,19 +166,12 @@ impl<'a> Tracked<'a> {
 
     /// Whether some check's outcome is `outcome`. One that has not been attempted is `Pending`.
     pub fn has(&self, outcome: Outcome) -> bool {
-        self.checks.iter().any(|(_, standing)| {
-            standing.map_or(Outcome::Pending, |standing| standing.verdict.outcome) == outcome
-        })
+        self.checks.any(outcome)
     }
 
     /// When the last of its checks came to pass, if all of them do. No checks is never a pass.
     pub fn passing_since(&self) -> Option<Instant> {
-        let each: Option<Vec<Instant>> = self
-            .checks
-            .iter()
-            .map(|(_, standing)| (*standing)?.passing_since)
-            .collect();
-        each?.into_iter().max()
+        self.checks.passing_since()
     }
 
     /// Since when it has counted as a pass, by its checks or by `onTimeout: release`.
@@ -200,34 +185,12 @@ impl<'a> Tracked<'a> {
             .map(|expiry| expiry.since))
     }
 
-    /// Whether every check has been attempted since `moment`, and on the facts as they are. It asks
-    /// for the attempts that are lacking.
-    pub fn confirmed_since(&mut self, moment: Instant, scene: &Scene<'_>) -> bool {
-        let mut confirmed = true;
-        for (index, (check, standing)) in self.checks.iter().enumerate() {
-            // The check whose pass is the moment need not be asked again.
-            let by_passing = standing.and_then(|standing| standing.passing_since) >= Some(moment);
-            let too_old = !by_passing && standing.is_none_or(|standing| standing.started < moment);
-            let changed = scene.facts.changed;
-            let outdated = check.kind.reads_cluster()
-                && standing.is_none_or(|standing| standing.finished < changed);
-            if let Some(needed) = too_old.then_some(moment).max(outdated.then_some(changed)) {
-                self.looks
-                    .entry(index)
-                    .and_modify(|look| *look = needed.max(*look))
-                    .or_insert(needed);
-                confirmed = false;
-            }
-        }
-        confirmed
-    }
-
     /// Whether a verdict or a write that is on its way may soon make what we would say of it stale.
     pub fn may_change_soon(&self) -> bool {
         self.settling || [&self.obstacle, &self.unheld].contains(&&Some(Obstacle::UnderWay))
     }
 
-    pub fn into_run(self) -> Option<Run> {
+    pub fn to_run(&self, rechecks: &[Recheck]) -> Option<Run> {
         let released = !self.phase.is_held()
             && self.phase != Phase::NeverHeld
             && self.phase != Phase::Rechecking;
@@ -235,7 +198,7 @@ impl<'a> Tracked<'a> {
             gate: self.running()?.clone(),
             id: self.run,
             released,
-            looks: self.looks,
+            looks: readiness::looks(self.name, rechecks),
         })
     }
 }

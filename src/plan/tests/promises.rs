@@ -1,5 +1,5 @@
-//! The promises, judged from outside the planner: by what was declared, what the agent's checks
-//! returned, and what it then did to the Node.
+//! The promises, judged from outside the planner: by what was declared, how the checks really
+//! stood, and what the agent then did to the Node.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -151,7 +151,8 @@ impl Promises {
             .iter()
             .filter(|taint| !after.spec.taints.contains(taint))
         {
-            self.never_early(removed, before, agent, call.at);
+            self.never_early(removed, world, call);
+            self.opens_in_front_of_no_gate(removed, after, agent);
         }
         for added in after
             .spec
@@ -159,7 +160,7 @@ impl Promises {
             .iter()
             .filter(|taint| !before.spec.taints.contains(taint))
         {
-            self.justifies_adding(added, before, agent);
+            self.justifies_adding(added, before, after, agent);
         }
         if call.action == Action::DeleteNode {
             self.seen[3] += 1;
@@ -186,7 +187,8 @@ impl Promises {
         }
     }
 
-    fn never_early(&mut self, removed: &Taint, before: &Node, agent: &Agent, at: Instant) {
+    fn never_early(&mut self, removed: &Taint, world: &World, call: &Call) {
+        let (before, agent, at) = (&call.before, &world.agents[call.agent], call.at);
         assert!(
             before
                 .spec
@@ -232,17 +234,36 @@ impl Promises {
                     Some(&streak[0]) >= self.edited.get(gate.name),
                     "{removed} came off on a verdict from before an edit"
                 );
-                passes.push((streak[streak.len() - 1], streak[0]));
+                passes.push((*check, streak[streak.len() - 1], streak[0]));
             }
         }
-        let last_to_pass = passes.iter().map(|(first, _)| *first).max();
         assert!(
-            passes
-                .iter()
-                .all(|(_, latest)| Some(*latest) >= last_to_pass),
-            "{removed} came off with no last look"
+            passed_together(world, &passes),
+            "{removed} came off although its checks never passed together"
         );
         self.seen[0] += 1;
+    }
+
+    fn opens_in_front_of_no_gate(&self, removed: &Taint, after: &Node, agent: &Agent) {
+        let stored = crate::model::state::State::of(after);
+        for gate in self.intents.values() {
+            let latest = |wanted: Outcome| {
+                move |check: &&str| {
+                    let latest = attempts(agent, gate.name, check).next();
+                    latest.is_some_and(|(_, outcome)| outcome == wanted)
+                }
+            };
+            assert!(
+                gate.mode != "continuous"
+                    || gate.flaw.is_some()
+                    || stored.gates.contains_key(gate.name)
+                    || gate.checks.iter().all(latest(Outcome::Pass))
+                    || gate.checks.iter().any(latest(Outcome::Unusable))
+                    || removed.is_hold(),
+                "{removed} came off in front of {}",
+                gate.name
+            );
+        }
     }
 
     fn timed_out(&self, gate: &Intent, action: &str, agent: &Agent, at: Instant) -> bool {
@@ -267,7 +288,7 @@ impl Promises {
         gate.on_timeout == Some(action) && gate.flaw.is_none() && failing && long_enough
     }
 
-    fn justifies_adding(&mut self, added: &Taint, before: &Node, agent: &Agent) {
+    fn justifies_adding(&mut self, added: &Taint, before: &Node, after: &Node, agent: &Agent) {
         if added.to_string() == POOL {
             return assert!(
                 self.intents.values().any(|gate| gate.extras),
@@ -284,17 +305,24 @@ impl Promises {
             .gates
             .values()
             .any(|record| record.boot != before.status.node_info.boot_id);
-        let failed_twice = |gate: &Intent, check: &&str| {
-            attempts(agent, gate.name, check)
-                .take(2)
-                .filter(|(_, outcome)| *outcome == Outcome::Fail)
+        let failed_enough = |gate: &Intent, check: &&str| {
+            // A gate with no record holds at its first failure, when the node is about to open.
+            let was_closed = !before.spec.taints.is_empty() && !after.spec.taints.is_empty();
+            let enough = if was_closed && !stored.gates.contains_key(gate.name) {
+                1
+            } else {
+                2
+            };
+            let failures = attempts(agent, gate.name, check);
+            failures
+                .take_while(|(_, outcome)| *outcome == Outcome::Fail)
                 .count()
-                == 2
+                >= enough
         };
         let failing = self.intents.values().any(|gate| {
             gate.mode == "continuous"
                 && gate.names(added)
-                && gate.checks.iter().any(|check| failed_twice(gate, check))
+                && gate.checks.iter().any(|check| failed_enough(gate, check))
         });
         assert!(rebooted || failing, "{added} went on a healthy node");
     }
@@ -325,6 +353,28 @@ impl Promises {
             );
         }
     }
+}
+
+/// Whether the checks really did pass at one moment. Each comes with the first and the last look of
+/// its present streak of passes.
+fn passed_together(world: &World, passes: &[(&str, Instant, Instant)]) -> bool {
+    // No poller can know of a failure that came and went between two of its looks.
+    let hidden = world.timeline.iter().any(|(at, name, outcome)| {
+        let spans =
+            |(check, first, last): &(&str, _, _)| check == name && (first..last).contains(&at);
+        *outcome != Outcome::Pass && passes.iter().any(spans)
+    });
+    let Some(from) = passes.iter().map(|(_, first, _)| *first).max() else {
+        return true;
+    };
+    let changes = world.timeline.iter().map(|(at, ..)| *at);
+    let mut moments = changes.filter(|at| *at > from).chain([from]);
+    hidden
+        || moments.any(|moment| {
+            passes
+                .iter()
+                .all(|(check, ..)| world.outcome_at(check, moment) == Outcome::Pass)
+        })
 }
 
 /// The latest first.

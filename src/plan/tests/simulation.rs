@@ -71,6 +71,14 @@ impl Simulation {
                 .add_taint(&format!("{}:NoSchedule", intent.key()));
             self.promises.declare(&mut self.world, intent);
         }
+        for check in CHECKS {
+            let [to_look, to_answer] = [0; 2].map(|_| self.rng.choice([0, 0, 700, 2000]).unwrap());
+            let ms = Duration::from_millis;
+            self.world.slow(check, ms(to_look), ms(to_answer));
+            if self.rng.bool() {
+                self.world.pass(check);
+            }
+        }
         if self.rng.bool() {
             self.world.agents.push(Agent::new(self.world.now.instant));
         }
@@ -154,11 +162,16 @@ impl Simulation {
 
     fn verdict_or_time(&mut self) -> String {
         if self.rng.u8(..3) == 0 {
-            let time = Duration::from_secs(self.rng.choice([1, 30, 150]).unwrap());
+            let time = Duration::from_secs(self.rng.choice([1, 1, 5, 30, 150]).unwrap());
             self.run(time);
             return format!("{time:?} pass");
         }
         let check = self.rng.choice(CHECKS).unwrap();
+        if self.rng.u8(..3) == 0 {
+            let other = self.rng.choice(CHECKS).unwrap();
+            self.world.fail(check).pass(other);
+            return format!("{check} fails as {other} passes");
+        }
         let outcome = self.rng.choice(
             [Outcome::Pass; 5]
                 .into_iter()

@@ -1,7 +1,7 @@
 //! Conditions and Events: what is said, and how often.
 
 use super::world::*;
-use crate::model::Verdict;
+use crate::model::{Action, Verdict};
 
 #[test]
 fn messages_come_as_a_burst_of_three_and_then_one_a_minute() {
@@ -89,4 +89,24 @@ fn a_message_is_one_bounded_line_however_many_checks_wait() {
         .run(SECOND);
     let message = &world.condition("a").unwrap().message;
     assert!(message.len() <= 2048 && !message.contains(char::is_control));
+}
+
+#[test]
+fn a_release_that_always_conflicts_is_told_and_gets_through_in_the_end() {
+    let mut world = World::holding("");
+    world
+        .run(SECOND)
+        .pass("a")
+        .refuse(|action, _| match action {
+            Action::PatchConditions {
+                any_version: true, ..
+            } => None,
+            _ => Some(status(409, "conflict")),
+        });
+    assert!(world.calls_during(|world| world.run(MINUTE)) < 100);
+    world
+        .expect("a", "Blocked", "keeps changing the Node")
+        .refuse(|_, _| None)
+        .run(2 * SECOND)
+        .expect("a", "Released", "");
 }

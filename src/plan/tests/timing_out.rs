@@ -113,10 +113,9 @@ fn the_clock_survives_a_restart() {
 }
 
 #[test]
-fn the_clock_starts_again_on_an_edit_on_becoming_usable_and_on_unpausing() {
-    let interruptions: [fn(&mut World); 4] = [
+fn the_clock_starts_again_on_an_edit_on_being_mended_and_on_unpausing() {
+    let interruptions: [fn(&mut World); 3] = [
         |world| _ = world.declare("a", "{checks: [{file: /new, interval: 10s}], timeout: 1h}"),
-        |world| _ = world.set("a", Outcome::Unusable).run(MINUTE).fail("a"),
         |world| {
             _ = world
                 .gate("a", "timeout: 1h, mod: boot")
@@ -142,6 +141,36 @@ fn the_clock_starts_again_on_an_edit_on_becoming_usable_and_on_unpausing() {
             .expect("a", "Waiting", "")
             .run(2 * MINUTE)
             .expect("a", "TimedOut", "");
+    }
+}
+
+#[test]
+fn the_clock_pauses_while_a_check_is_unusable_even_across_a_restart() {
+    let mut world = World::holding("timeout: 1h");
+    world.run(50 * MINUTE).set("a", Outcome::Unusable).run(HOUR);
+    assert_eq!(world.calls_during(|world| world.restart().run(HOUR)), 0);
+    world
+        .fail("a")
+        .run(5 * MINUTE)
+        .restart()
+        .run(4 * MINUTE)
+        .expect("a", "Waiting", "")
+        .run(2 * MINUTE)
+        .expect("a", "TimedOut", "");
+}
+
+#[test]
+fn a_check_that_is_unusable_now_and_then_still_times_out_or_stalls() {
+    for (field, reason) in [("timeout", "TimedOut"), ("stallTimeout", "Stalled")] {
+        let mut world = World::holding(&format!("{field}: 10m"));
+        let spell = |world: &mut World| {
+            world.set("a", Outcome::Unusable).run(2 * MINUTE);
+            world.fail("a").outcomes.get_mut("a").unwrap().activity = Some(7);
+            world.run(3 * MINUTE);
+        };
+        (0..3).for_each(|_| spell(&mut world));
+        spell(world.expect("a", "Waiting", ""));
+        world.expect("a", reason, "");
     }
 }
 

@@ -1,6 +1,7 @@
 //! A Node, its API server, and agents whose every step a test can take by itself.
 //!
-//! A check is `file: /NAME`, or `label:`, and its outcome is whatever the test set for NAME.
+//! A check is `file: /NAME`, or `label:`. Its outcome is whatever the test had set for NAME at the
+//! moment within the attempt when it looked.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -66,6 +67,12 @@ pub struct World {
     pub file_problem: Option<String>,
     pub allow: Allow,
     pub outcomes: BTreeMap<String, Verdict>,
+    /// Every outcome that was set: when, for which check, and which.
+    pub timeline: Vec<(Instant, String, Outcome)>,
+    /// How long a check takes to look, and then to answer. Others take no time.
+    pub delays: BTreeMap<String, (Duration, Duration)>,
+    /// Checks that repeat a pass without looking, unless the attempt is urgent.
+    pub resting: Vec<String>,
     pub agents: Vec<Agent>,
     pub now: Now,
     pub admission: Admission,
@@ -87,13 +94,24 @@ pub struct Call {
 pub struct Agent {
     pub facts: Facts,
     pub plan: Plan,
-    /// Every attempt that it made: when, of what, and with what outcome.
+    /// Every attempt that it finished: when it looked, for which gate and check, and with what outcome.
     pub attempts: Vec<(Instant, String, String, Outcome)>,
     /// Planned but not yet sent.
     pub in_flight: Option<(Action, Arc<Node>)>,
     gates: Gates,
     history: History,
     verdicts: Verdicts,
+    /// By gate and index.
+    under_way: BTreeMap<(String, usize), Attempt>,
+}
+
+struct Attempt {
+    run: RunId,
+    started: Instant,
+    urgent: bool,
+    /// When it looks or, once it has, when it answers.
+    next: Instant,
+    seen: Option<(Instant, Verdict)>,
 }
 
 impl Agent {
@@ -106,6 +124,7 @@ impl Agent {
             history,
             verdicts,
             attempts: Vec::new(),
+            under_way: BTreeMap::new(),
             in_flight: None,
         }
     }
@@ -136,6 +155,9 @@ impl World {
                 ..Allow::default()
             },
             outcomes: BTreeMap::new(),
+            timeline: Vec::new(),
+            delays: BTreeMap::new(),
+            resting: Vec::new(),
             agents: vec![Agent::new(now.instant)],
             now,
             admission: Box::new(|_, _| None),
@@ -197,6 +219,9 @@ impl World {
     }
 
     pub fn set(&mut self, check: &str, outcome: Outcome) -> &mut Self {
+        self.advance(Duration::from_micros(1));
+        self.timeline
+            .push((self.now.instant, check.into(), outcome));
         self.outcomes
             .insert(check.into(), Verdict::new(outcome, format!("{outcome:?}")));
         self
@@ -208,6 +233,11 @@ impl World {
 
     pub fn fail(&mut self, check: &str) -> &mut Self {
         self.set(check, Outcome::Fail)
+    }
+
+    pub fn slow(&mut self, check: &str, to_look: Duration, to_answer: Duration) -> &mut Self {
+        self.delays.insert(check.into(), (to_look, to_answer));
+        self
     }
 
     pub fn restart(&mut self) -> &mut Self {
@@ -305,6 +335,13 @@ impl World {
         self
     }
 
+    /// How a check really stood at `moment`.
+    pub fn outcome_at(&self, check: &str, moment: Instant) -> Outcome {
+        let mut earlier = self.timeline.iter().rev();
+        let last = earlier.find(|(at, name, _)| *at <= moment && name == check);
+        last.map_or(Outcome::Fail, |(.., outcome)| *outcome)
+    }
+
     pub fn state(&self) -> State {
         State::of(&self.node)
     }
@@ -400,6 +437,7 @@ impl World {
             gates,
             history,
             verdicts,
+            under_way,
             plan: planned,
             in_flight: in_flight @ None,
             ..
@@ -433,9 +471,14 @@ impl World {
                     checks: vec![None; run.gate.checks.len()],
                 });
         }
+        under_way.retain(|(gate, _), attempt| {
+            verdicts
+                .get(gate)
+                .is_some_and(|verdicts| verdicts.run == attempt.run)
+        });
     }
 
-    /// When each running check is next due, by run and index.
+    /// When each running check next starts, looks or answers, by run and index.
     pub fn due(&self, agent: usize) -> Vec<(usize, usize, Instant)> {
         let agent = &self.agents[agent];
         let mut due = Vec::new();
@@ -447,6 +490,10 @@ impl World {
                 .zip(&agent.verdicts[&run.gate.name].checks)
                 .enumerate()
             {
+                if let Some(attempt) = agent.under_way.get(&(run.gate.name.clone(), index)) {
+                    due.push((number, index, attempt.next));
+                    continue;
+                }
                 let asked = run
                     .looks
                     .get(&index)
@@ -454,7 +501,7 @@ impl World {
                     .max(check.kind.reads_cluster().then_some(agent.facts.changed));
                 let waiting = standing
                     .as_ref()
-                    .filter(|standing| Some(standing.started) >= asked);
+                    .filter(|standing| Some(standing.observed) >= asked);
                 due.push((
                     number,
                     index,
@@ -467,42 +514,63 @@ impl World {
         due
     }
 
+    /// Takes a check's attempt to its next stage, due or not, and on through those that take no time.
     pub fn attempt(&mut self, agent: usize, run: usize, index: usize) {
         self.advance(Duration::from_micros(1));
         let (now, agent) = (self.now.instant, &mut self.agents[agent]);
         let run = &agent.plan.runs[run];
         let check = &run.gate.checks[index];
-        let (name, verdict) = match &check.kind {
-            Kind::File(file) => {
-                let name = file
-                    .path
-                    .file_name()
-                    .unwrap()
-                    .to_string_lossy()
-                    .into_owned();
-                (
-                    name.clone(),
-                    self.outcomes
-                        .get(&name)
-                        .cloned()
-                        .unwrap_or(Verdict::fail("Fail")),
-                )
-            }
-            Kind::Label(crate::gate::kind::cluster::Label { selector })
-                if selector.matches(&agent.facts.node.as_ref().unwrap().metadata.labels) =>
-            {
-                ("label".into(), Verdict::pass("Pass"))
-            }
-            _ => ("label".into(), Verdict::fail("Fail")),
+        let name = match &check.kind {
+            Kind::File(file) => file.path.file_name().unwrap().to_str().unwrap(),
+            _ => "label",
+        };
+        let (to_look, to_answer) = self.delays.get(name).copied().unwrap_or_default();
+        let slot = &mut agent.verdicts.get_mut(&run.gate.name).unwrap().checks[index];
+        let key = (run.gate.name.clone(), index);
+        let mut attempt = match agent.under_way.remove(&key) {
+            Some(attempt) => Attempt {
+                next: now,
+                ..attempt
+            },
+            None => Attempt {
+                run: run.id,
+                started: now,
+                urgent: run.looks.contains_key(&index),
+                next: now + to_look,
+                seen: None,
+            },
+        };
+        if attempt.seen.is_none() && attempt.next <= now {
+            let rests = !attempt.urgent && self.resting.iter().any(|resting| resting == name);
+            let repeated = slot
+                .as_ref()
+                .filter(|last| rests && last.passing_since.is_some());
+            let labels = &agent.facts.node.as_ref().unwrap().metadata.labels;
+            let verdict = match (repeated, &check.kind) {
+                (Some(last), _) => Verdict {
+                    observed: Some(last.observed),
+                    ..last.verdict.clone()
+                },
+                (_, Kind::Label(label)) if label.selector.matches(labels) => Verdict::pass("Pass"),
+                _ => self
+                    .outcomes
+                    .get(name)
+                    .cloned()
+                    .unwrap_or(Verdict::fail("Fail")),
+            };
+            (attempt.seen, attempt.next) = (Some((now, verdict)), now + to_answer);
+        }
+        let Some((looked, verdict)) = attempt.seen.take_if(|_| attempt.next <= now) else {
+            agent.under_way.insert(key, attempt);
+            return;
         };
         agent
             .attempts
-            .push((now, run.gate.name.clone(), name, verdict.outcome));
-        let slot = &mut agent.verdicts.get_mut(&run.gate.name).unwrap().checks[index];
+            .push((looked, key.0, name.into(), verdict.outcome));
         *slot = Some(Standing::after(
             slot.as_ref(),
             verdict,
-            (now, now),
+            (attempt.started, now),
             check,
             check.interval(run.released),
         ));
@@ -542,10 +610,15 @@ impl World {
             return Err(ApiError::Unreachable("down".into()));
         }
         let is_write = !matches!(action, Action::ListPods | Action::AnnounceDeletion(_));
-        if is_write
-            && (self.deleted
-                || basis.metadata.resource_version != self.node.metadata.resource_version)
-        {
+        let any_version = matches!(
+            action,
+            Action::PatchConditions {
+                any_version: true,
+                ..
+            }
+        );
+        let stale = basis.metadata.resource_version != self.node.metadata.resource_version;
+        if is_write && (self.deleted || (stale && !any_version)) {
             return Err(status(409, "conflict"));
         }
         if let Some(error) = (self.admission)(action, &self.node) {
