@@ -13,6 +13,7 @@ mod check;
 mod cli;
 mod cluster;
 mod dataset;
+mod diagnose;
 mod fs;
 #[cfg(any(test, fuzzing))]
 mod fuzz;

@@ -4,10 +4,12 @@ use std::io::{ErrorKind, Write};
 use std::sync::OnceLock;
 
 use clap::ValueEnum;
-use console::{StyledObject, Term, measure_text_width, style};
+use console::{Style, StyledObject, Term, measure_text_width, style};
+use jiff::Timestamp;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 
+use crate::diagnose::rows::Urgency;
 use crate::human;
 use crate::model::Outcome;
 
@@ -53,6 +55,43 @@ pub fn verdict(outcome: Outcome) -> StyledObject<String> {
         Outcome::Pass => label.green(),
         Outcome::Pending => label.yellow(),
         Outcome::Fail | Outcome::Unusable => label.red(),
+    }
+}
+
+pub fn colour(urgency: Urgency) -> Style {
+    match urgency {
+        Urgency::Stuck | Urgency::Deleted => Style::new().red(),
+        Urgency::Held | Urgency::Open => Style::new().yellow(),
+        Urgency::Released => Style::new().green(),
+    }
+}
+
+pub fn age(since: Timestamp) -> String {
+    // The node's clock may be ahead of ours.
+    span(
+        Timestamp::now()
+            .duration_since(since)
+            .as_secs()
+            .try_into()
+            .unwrap_or(0),
+    )
+}
+
+/// As kubectl's AGE: a second unit only while the first is small.
+pub fn span(seconds: u64) -> String {
+    let (minutes, hours, days) = (seconds / 60, seconds / 3600, seconds / 86_400);
+    let both = |large: u64, unit: char, small: u64, small_unit: char| match small {
+        0 => format!("{large}{unit}"),
+        _ => format!("{large}{unit}{small}{small_unit}"),
+    };
+    match (minutes, hours) {
+        (..2, _) => format!("{seconds}s"),
+        (..10, _) => both(minutes, 'm', seconds % 60, 's'),
+        (_, ..3) => format!("{minutes}m"),
+        (_, ..8) => both(hours, 'h', minutes % 60, 'm'),
+        (_, ..48) => format!("{hours}h"),
+        (_, ..192) => both(days, 'd', hours % 24, 'h'),
+        _ => format!("{days}d"),
     }
 }
 
@@ -131,7 +170,25 @@ fn pieces(word: &str, room: usize) -> Vec<&str> {
 
 #[cfg(test)]
 mod tests {
-    use super::hang;
+    use super::*;
+
+    #[test]
+    fn ages_read_as_in_kubectl() {
+        let hour = 3600;
+        for (seconds, shown) in [
+            (119, "119s"),
+            (120, "2m"),
+            (599, "9m59s"),
+            (3 * hour - 1, "179m"),
+            (3 * hour + 60, "3h1m"),
+            (47 * hour + 60, "47h"),
+            (49 * hour, "2d1h"),
+            (400 * 24 * hour, "400d"),
+        ] {
+            assert_eq!(span(seconds), shown);
+        }
+        assert_eq!(age(Timestamp::MAX), "0s");
+    }
 
     #[test]
     fn text_breaks_between_words_and_keeps_its_indent() {

@@ -7,9 +7,10 @@ use serde_json::json;
 use super::fields::Field;
 use super::limits::{DEPTH, FILE_BYTES};
 use super::problem::nearest;
-use super::selector::Selector;
+use super::selector::{self, Selector};
 use super::table::{Table, table};
 use super::types::{Custom, FLAG, reference};
+use super::ungated::Unselected;
 use super::yaml::{self, Bounds, Entry, Node};
 use super::{AGENT, Broken, Gate, Position, Problem, Variables, parse};
 
@@ -111,6 +112,22 @@ impl FileGate {
             || self
                 .selector()
                 .map_or(true, |selector| selector.matches(labels))
+    }
+
+    /// Why the selector leaves out a node with these labels, if it does.
+    pub fn unselected(&self, labels: &BTreeMap<String, String>) -> Option<Unselected> {
+        let selector = self.selector().ok()?;
+        let wanted = selector.first_unmet(labels)?;
+        let key = selector::key_of(wanted);
+        Some(Unselected {
+            name: self.name.clone(),
+            taint: parse::intended_taint(&self.name, &self.tree, &[SELECTOR]),
+            wants: wanted.to_string(),
+            has: labels.get(key).map_or_else(
+                || format!("no label {key}"),
+                |value| format!("{key}={value}"),
+            ),
+        })
     }
 
     pub fn gate(&self, variables: &Variables) -> Result<Gate, Broken> {

@@ -26,6 +26,7 @@ pub mod table;
 pub mod taint;
 pub mod text;
 mod types;
+pub mod ungated;
 mod units;
 mod variables;
 pub mod yaml;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::file::GatesFile;
 use super::limits::GATES_PER_NODE;
+use super::ungated::Unselected;
 use super::{Allow, Broken, Gate, TaintPattern, Variables, check_gate_name, parse};
 
 pub const DEFAULT_ANNOTATION_PREFIX: &str = "gate.nodegate.dev";
@@ -15,6 +16,8 @@ pub struct Gates {
     pub faults: Vec<Fault>,
     /// Annotations that lost to a gate of the same name in the file.
     pub overridden: Vec<String>,
+    /// The file's gates that are for other nodes.
+    pub unselected: Vec<Unselected>,
     pub pause_timeouts: bool,
 }
 
@@ -101,11 +104,14 @@ pub fn resolve(sources: &Sources<'_>, variables: &Variables, allow: &Allow) -> G
         // The unreadable file may have `pauseTimeouts: true`.
         gates.pause_timeouts = true;
     }
-    let from_file: Vec<_> = sources
+    let (from_file, others): (Vec<_>, Vec<_>) = sources
         .file
         .gates
         .iter()
-        .filter(|gate| gate.applies_to(sources.labels))
+        .partition(|gate| gate.applies_to(sources.labels));
+    gates.unselected = others
+        .iter()
+        .filter_map(|gate| gate.unselected(sources.labels))
         .collect();
     let (overridden, annotated): (Vec<_>, Vec<_>) =
         in_annotations(sources.annotations, sources.annotation_prefix)

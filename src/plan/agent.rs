@@ -75,10 +75,17 @@ pub fn trouble(
         .iter()
         .filter(|(taint, since)| already_told(taint) || draft.has_come(**since + NO_GATE_AFTER));
     let taints: Vec<&str> = overdue.map(|(taint, _)| taint.as_str()).collect();
-    let message = format!(
-        "no gate names the taint {}; declare a gate for it, or check the gates' `taint` and `nodeSelector`",
-        taints.join(" or ")
-    );
+    let on_node = scene.node.spec.taints.iter();
+    let mistakes: Vec<String> = on_node
+        .filter(|taint| taints.contains(&&*taint.to_string()))
+        .filter_map(|taint| Some(scene.gates.mistake_behind(taint)?.to_string()))
+        .collect();
+    let advice = if mistakes.is_empty() {
+        "declare a gate for it, or check the gates' `taint` and `nodeSelector`".to_owned()
+    } else {
+        mistakes.join("; ")
+    };
+    let message = format!("no gate names the taint {}; {advice}", taints.join(" or "));
     (!taints.is_empty()).then_some((Reason::NoGate, message))
 }
 

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::rows::Row;
 use crate::cli::nodes::Nodes;
 use crate::cli::output;
 use crate::cluster::list::Selection;
 use crate::cluster::{Api, EVENTS_PATH};
+use crate::diagnose::rows::Row;
 use crate::model::DELETING_NODE;
 
 /// A deletion that was announced. It took place if no Node has this uid.

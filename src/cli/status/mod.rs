@@ -1,7 +1,6 @@
 //! `nodegate status`: how the gates of a fleet stand, from the Nodes alone.
 
 mod deleted;
-mod rows;
 mod table;
 mod watch;
 
@@ -12,11 +11,12 @@ use serde::Serialize;
 
 use super::nodes::Nodes;
 use super::output::{self, Format};
-use super::{Answer, ClusterArguments, PrefixArgument};
+use super::{Answer, CannotTell, ClusterArguments, PrefixArgument};
 use crate::cluster::Api;
-use crate::model::Node;
+use crate::diagnose::rows::{self, Row, Urgency};
+use crate::gate::{AGENT, check_gate_name};
+use crate::model::{Node, Reason};
 use deleted::Deleted;
-use rows::{Row, Urgency};
 use table::Table;
 
 /// Show what each node waits for, stuck nodes first
@@ -26,11 +26,15 @@ Exit codes: 0 every gate is Released, 1 some gate is not, 2 the Nodes cannot be 
 
 Examples:
   nodegate status
-  nodegate status -l agentpool=gpu --watch
+  nodegate status -l agentpool=gpu --gate imagenet --watch
   kubectl nodegate status n1 n2 -o json")]
 pub struct Arguments {
     #[command(flatten)]
     nodes: Nodes,
+
+    /// Only this gate
+    #[arg(long, value_name = "NAME", value_parser = gate_name)]
+    gate: Option<String>,
 
     /// Go on, and print each change
     #[arg(short, long)]
@@ -76,14 +80,10 @@ pub async fn run(arguments: Arguments) -> Answer {
     }
     fleet.deleted = deleted::lately(&api, &arguments.nodes).await;
     let view = fleet.view(&arguments);
-    let found = arguments.nodes.all_found(|name| fleet.knows(name));
+    let found = fleet.all_found(&arguments);
     match arguments.output {
         _ if found.is_err() && view.gates.is_empty() => {}
-        Format::Json => drop(output::json(&View {
-            ready: view.ready && found.is_ok(),
-            gates: view.gates,
-            nodes: view.nodes,
-        })),
+        Format::Json => drop(output::json(&view)),
         Format::Text => drop(output::line(
             &(Table::default().render(&view.gates) + &table::summary(&view)),
         )),
@@ -91,13 +91,42 @@ pub async fn run(arguments: Arguments) -> Answer {
     found.map(|()| view.ready)
 }
 
+fn gate_name(text: &str) -> Result<String, String> {
+    check_gate_name(text).map(|()| text.to_owned())
+}
+
+impl Arguments {
+    /// The agent's own trouble is shown with any gate that it may be about.
+    fn shows(&self, row: &Row) -> bool {
+        self.gate.as_ref().is_none_or(|gate| {
+            let may_concern_it =
+                row.reason == Reason::Invalid.as_str() || row.message.contains(&format!("/{gate}"));
+            row.name == *gate || ([AGENT, ""].contains(&&*row.name) && may_concern_it)
+        })
+    }
+}
+
 impl Fleet {
     fn put(&mut self, node: &Node, arguments: &Arguments) {
-        let rows = rows::of(node, &arguments.prefix.annotation_prefix);
+        let mut rows = rows::of(node, &arguments.prefix.annotation_prefix);
+        rows.retain(|row| arguments.shows(row));
         self.nodes.insert(
             node.metadata.name.clone(),
             (node.metadata.uid.clone(), rows),
         );
+    }
+
+    /// Fails if a node or a gate was asked for that is not there.
+    fn all_found(&self, arguments: &Arguments) -> Result<(), CannotTell> {
+        arguments.nodes.all_found(|name| self.knows(name))?;
+        match &arguments.gate {
+            Some(gate) if self.nodes.values().all(|(_, rows)| rows.is_empty()) => {
+                Err(CannotTell(format!(
+                    "none of the nodes has a gate {gate}; check the name, or run `nodegate doctor`"
+                )))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn knows(&self, name: &str) -> bool {
@@ -109,7 +138,7 @@ impl Fleet {
         let deleted = self
             .deleted
             .iter()
-            .filter(|gone| !alive.contains(&gone.uid));
+            .filter(|gone| !alive.contains(&gone.uid) && arguments.shows(&gone.row));
         let mut groups: Vec<&[Row]> = self
             .nodes
             .values()
@@ -122,6 +151,7 @@ impl Fleet {
         // A deleted node holds up nobody but someone who asked for that very node.
         let mut named = arguments.nodes.names.iter();
         let ready = named.all(|name| self.nodes.contains_key(name))
+            && self.all_found(arguments).is_ok()
             && gates
                 .iter()
                 .all(|row| matches!(row.urgency(), Urgency::Released | Urgency::Deleted));

@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 
 use console::{Alignment, Style, measure_text_width, pad_str};
-use jiff::Timestamp;
 
 use super::View;
-use super::rows::{Row, Urgency};
-use crate::cli::output::{self, counted};
+use crate::cli::output::{self, colour, counted, span};
+use crate::diagnose::rows::{Row, Urgency};
 
 const HEADINGS: [&str; 4] = ["NODE", "GATE", "REASON", "AGE"];
 const GAP: usize = 3;
@@ -15,6 +14,8 @@ const GAP: usize = 3;
 const NARROWEST_MESSAGE: usize = 60;
 /// A cell that is wider than any real name does not push every other row aside.
 const WIDEST_COLUMN: usize = 63;
+/// Two lines of a narrow terminal.
+const LONGEST_WHOLE_MESSAGE: usize = 156;
 
 /// Its columns only ever grow, so that the rows of a watch line up with those before.
 #[derive(Default)]
@@ -34,13 +35,11 @@ impl Table {
 
     /// Whole lines. On a terminal, messages are wrapped; elsewhere, a row is one line.
     pub fn render(&mut self, rows: &[Row]) -> String {
-        let now = Timestamp::now();
         let cells = |row: &Row| {
             let or_none = |text: &str| if text.is_empty() { "<none>" } else { text }.to_owned();
-            let age = row.since.map_or_else(
-                || "<unknown>".to_owned(),
-                |since| age(now.duration_since(since).as_secs()),
-            );
+            let age = row
+                .since
+                .map_or_else(|| "<unknown>".to_owned(), output::age);
             [
                 row.node.clone(),
                 or_none(&row.name),
@@ -66,9 +65,13 @@ impl Table {
             text += &self.line(&headings, &Style::new(), heading, screen);
         }
         for (row, cells) in rows.iter().zip(&cells) {
-            // Below its row, the one thing that `Released` ever says would double the table for nothing.
+            // A second line for every released gate would double the table.
             let needless = self.is_cramped(screen) && row.urgency() == Urgency::Released;
-            let message = if needless { "" } else { &row.message };
+            let message = &match shortened(row) {
+                _ if needless => String::new(),
+                Some(first) => format!("{first}; and more"),
+                None => row.message.clone(),
+            };
             text += &self.line(cells, &colour(row.urgency()), message, screen);
         }
         text
@@ -145,59 +148,43 @@ pub fn summary(view: &View) -> String {
             reasons.join(", ")
         ));
     }
+    sentences.extend(holds(&view.gates));
     if deleted > 0 {
         let nodes = counted(deleted, "node");
         sentences.push(format!("{nodes} lately deleted on a timeout."));
+    }
+    if let Some(row) = view.gates.iter().find(|row| shortened(row).is_some()) {
+        sentences.push(format!(
+            "For every check, run `nodegate explain {}`.",
+            row.node
+        ));
     }
     let text = output::hang(&sentences.join(" "), 0, output::terminal_width());
     format!("\n{text}")
 }
 
-fn colour(urgency: Urgency) -> Style {
-    match urgency {
-        Urgency::Stuck | Urgency::Deleted => Style::new().red(),
-        Urgency::Held | Urgency::Open => Style::new().yellow(),
-        Urgency::Released => Style::new().green(),
-    }
+/// `Holds that have ended: median 4m10s, longest 21m (imagenet on gpu-3).`
+fn holds(rows: &[Row]) -> Option<String> {
+    let mut holds: Vec<(u64, &Row)> = rows
+        .iter()
+        .filter_map(|row| Some((row.held_seconds?, row)))
+        .collect();
+    holds.sort_by_key(|(seconds, _)| *seconds);
+    let (longest, row) = *holds.last()?;
+    let median = holds[(holds.len() - 1) / 2]
+        .0
+        .midpoint(holds[holds.len() / 2].0);
+    Some(format!(
+        "Holds that have ended: median {}, longest {} ({} on {}).",
+        span(median),
+        span(longest),
+        row.name,
+        row.node
+    ))
 }
 
-/// As kubectl's AGE: a second unit only while the first is small.
-fn age(seconds: i64) -> String {
-    // The node's clock may be ahead of ours.
-    let seconds = seconds.max(0);
-    let (minutes, hours, days) = (seconds / 60, seconds / 3600, seconds / 86_400);
-    let both = |large: i64, unit: char, small: i64, small_unit: char| match small {
-        0 => format!("{large}{unit}"),
-        _ => format!("{large}{unit}{small}{small_unit}"),
-    };
-    match (minutes, hours) {
-        (..2, _) => format!("{seconds}s"),
-        (..10, _) => both(minutes, 'm', seconds % 60, 's'),
-        (_, ..3) => format!("{minutes}m"),
-        (_, ..8) => both(hours, 'h', minutes % 60, 'm'),
-        (_, ..48) => format!("{hours}h"),
-        (_, ..192) => both(days, 'd', hours % 24, 'h'),
-        _ => format!("{days}d"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn ages_read_as_in_kubectl() {
-        let hour = 3600;
-        for (seconds, shown) in [
-            (-5, "0s"),
-            (119, "119s"),
-            (120, "2m"),
-            (599, "9m59s"),
-            (3 * hour - 1, "179m"),
-            (3 * hour + 60, "3h1m"),
-            (47 * hour + 60, "47h"),
-            (49 * hour, "2d1h"),
-            (400 * 24 * hour, "400d"),
-        ] {
-            assert_eq!(super::age(seconds), shown);
-        }
-    }
+/// The first check of a long message that names several.
+fn shortened(row: &Row) -> Option<&str> {
+    row.first_check()
+        .filter(|_| row.message.len() > LONGEST_WHOLE_MESSAGE)
 }

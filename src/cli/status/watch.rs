@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::rows::{NO_AGENT, Row, Urgency};
 use super::table::{self, Table};
 use super::{Arguments, Fleet, View, deleted};
 use crate::cli::Answer;
 use crate::cli::nodes::cannot_list;
 use crate::cli::output::{self, Format};
 use crate::cluster::{Api, Update, follow};
-use crate::model::Node;
+use crate::diagnose::rows::{NO_AGENT, Row, Urgency};
+use crate::human;
+use crate::model::{Node, Reason};
 
 /// Changes are gathered for this long, so that a scale-up does not print the summary for every node.
 const GATHER: Duration = Duration::from_millis(500);
@@ -86,7 +87,7 @@ async fn show(api: &Api, arguments: &Arguments, updates: &RefCell<Vec<Update<Nod
             fleet.deleted = deleted::lately(api, &arguments.nodes).await;
         }
         if screen.is_blank()
-            && let Err(missing) = arguments.nodes.all_found(|name| fleet.knows(name))
+            && let Err(missing) = fleet.all_found(arguments)
         {
             output::warning(&missing.0);
         }
@@ -113,7 +114,7 @@ impl Screen {
             return;
         }
         let text = match format {
-            Format::Json => serde_json::to_string(&view).unwrap_or_default(),
+            Format::Json => human::escape_json(&serde_json::to_string(&view).unwrap_or_default()),
             Format::Text => {
                 let before = self.shown.as_ref().map_or(&[][..], |shown| &shown.gates);
                 let mut text = self.table.render(&changes(before, &view.gates));
@@ -135,11 +136,14 @@ impl Screen {
 fn changes(before: &[Row], after: &[Row]) -> Vec<Row> {
     let unchanged: HashSet<&Row> = before.iter().collect();
     let present: HashSet<_> = after.iter().map(|row| (&row.node, &row.name)).collect();
-    // The other two were never an agent's word, so their end is no news of a gate.
+    // Rows with these reasons stand for no gate that an agent ran, so their end is not shown.
     let gone = before
         .iter()
         .filter(|row| !present.contains(&(&row.node, &row.name)))
-        .filter(|row| row.reason != NO_AGENT && row.urgency() != Urgency::Deleted)
+        .filter(|row| {
+            ![NO_AGENT, Reason::NoGate.as_str()].contains(&&*row.reason)
+                && row.urgency() != Urgency::Deleted
+        })
         .map(|row| {
             let message = "the condition or its Node is gone";
             Row::new(&row.node, &row.name, GONE, Some(Timestamp::now()), message)

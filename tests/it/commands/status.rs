@@ -369,3 +369,154 @@ fn a_watch_ends_when_its_reader_has_had_enough() {
         .says("REASON");
     assert_eq!(output.stderr, "");
 }
+
+#[test]
+fn gate_shows_one_gate_and_the_agents_trouble_that_may_concern_it() {
+    let pool = unique("pool");
+    let node = |gates: &[_]| told(Node::builder().label("pool", &pool), gates).create();
+    let status = |gate| {
+        admin(&[
+            "status",
+            "-o",
+            "json",
+            "-l",
+            &format!("pool={pool}"),
+            "--gate",
+            gate,
+        ])
+        .run()
+    };
+    let both = node(&[("a", "Released", "fine"), ("b", "Waiting", "slow")]);
+    let _other = node(&[("agent", "NoGate", "no gate names the taint nodegate.dev/c")]);
+    assert_eq!(
+        rows(&status("a").succeeds().json()),
+        [[&*both.name, "a", "Released"]]
+    );
+    assert_eq!(
+        rows(&status("b").exits(1).json()),
+        [[&*both.name, "b", "Waiting"]]
+    );
+    status("absent")
+        .exits(2)
+        .says("none of the nodes has a gate absent");
+    let broken = node(&[("agent", "Invalid", "every taint is held")]);
+    assert_eq!(
+        rows(&status("a").exits(1).json())[0],
+        [&*broken.name, "agent", "Invalid"]
+    );
+}
+
+#[test]
+fn holds_that_have_ended_have_their_seconds_a_median_and_a_longest() {
+    let pool = unique("pool");
+    let nodes = [("Released", "passed", "00:00:30"), ("Released", "passed", "00:21:00"), ("Released", "passed", "00:04:10"), ("Waiting", "heldForFailure", "09:00:00")]
+        .map(|(reason, phase, ended)| {
+            let record = json!({"phase": phase, "digest": "", "taint": startup_taint("a"), "began": "2026-01-01T00:00:00Z", "ended": format!("2026-01-01T{ended}Z")});
+            let state = json!({"version": 1, "gates": {"a": record}}).to_string();
+            told(Node::builder().label("pool", &pool).annotation("nodegate.dev/state", &state), &[("a", reason, "")]).create()
+        });
+    let held = nodes
+        .each_ref()
+        .map(|node| status_of(node).json()["gates"][0]["heldSeconds"].as_u64());
+    assert_eq!(held, [Some(30), Some(1260), Some(250), None]);
+    admin(&["status", "-l", &format!("pool={pool}")])
+        .run()
+        .says(&format!(
+            "median 4m10s, longest 21m (a on {})",
+            nodes[1].name
+        ));
+}
+
+#[test]
+fn a_boot_gate_is_not_believed_after_a_reboot_until_the_agent_is_back() {
+    let node = Node::builder()
+        .gated("once", label_gate())
+        .gated(
+            "boot",
+            json!({"mode": "boot", "checks": [{"label": "ready"}]}),
+        )
+        .label("ready", "yes")
+        .create();
+    let mut agent = Agent::on(&node).start();
+    node.await_reason("once", "Released");
+    node.await_reason("boot", "Released");
+    agent.kill();
+    assert!(status_of(&node).succeeds().json()["gates"][0]["heldSeconds"].is_u64());
+    node.reboot();
+    assert_eq!(
+        rows(&status_of(&node).exits(1).says("the reboot").json()),
+        [
+            [&*node.name, "boot", "NoAgent"],
+            [&*node.name, "once", "Released"]
+        ]
+    );
+    agent.restart();
+    eventually("the gate to pass again", || {
+        status_of(&node).code == Some(0)
+    });
+}
+
+#[test]
+fn where_an_agent_reports_a_taint_or_an_annotation_that_it_passes_over_is_no_gate() {
+    for (node, gate) in [
+        (Node::builder().taint(&startup_taint("b")), "b"),
+        (Node::builder().gate("b", label_gate()), "b"),
+        (
+            Node::builder().taint("startup-taint.cluster-autoscaler.k8s.io/a"),
+            "",
+        ),
+    ] {
+        let node = told(node, &[("a", "Released", "fine")]).create();
+        assert_eq!(
+            rows(&status_of(&node).exits(1).json())[0],
+            [&*node.name, gate, "NoGate"]
+        );
+    }
+}
+
+#[test]
+fn the_agent_names_the_gate_that_a_mistyped_selector_or_taint_was_meant_for() {
+    let taints = ["data", "imagnet"].map(startup_taint);
+    // An agent that finds its own report of these taints does not wait its minute again.
+    let earlier = taints
+        .each_ref()
+        .map(|key| format!("{key}:NoSchedule"))
+        .join(" or ");
+    let node = Node::builder()
+        .label("pool", "training")
+        .taint(&taints[0])
+        .taint(&taints[1]);
+    let node = told(node, &[("agent", "NoGate", &earlier)]).create();
+    let gates = json!({"gates": {
+        "data": {"nodeSelector": {"pool": "trainnig"}, "checks": [{"label": "ready"}]},
+        "imagenet": label_gate(),
+    }});
+    let _agent = Agent::on(&node).gates(gates).start();
+    node.await_message("agent", "NoGate", "no gate names");
+    status_of(&node)
+        .says("gate data wants pool=trainnig, but the node has pool=training")
+        .says(&format!(
+            "gate imagenet wants the taint {}",
+            startup_taint("imagenet")
+        ));
+}
+
+#[test]
+fn a_gate_with_many_checks_shows_the_first_and_points_to_explain() {
+    let checks = (0..8).map(
+        |index| json!({"pod": {"namespace": "absent", "daemonSet": format!("helper-{index}")}}),
+    );
+    let node = Node::builder()
+        .gated("data", json!({"checks": Value::from_iter(checks)}))
+        .create();
+    let _agent = Agent::on(&node).start();
+    let whole = node
+        .await_message("data", "Waiting", "helper-4: no")
+        .message;
+    let table = admin(&["status", &node.name])
+        .run()
+        .says("helper-0")
+        .says(&format!("nodegate explain {}", node.name));
+    assert!(!table.stdout.contains("helper-1"), "{}", table.stdout);
+    assert_eq!(status_of(&node).json()["gates"][0]["message"], whole);
+}

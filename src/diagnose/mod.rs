@@ -1,0 +1,3 @@
+//! Works out from the cluster's objects what `status`, `explain` and `doctor` say. No I/O.
+
+pub mod rows;
