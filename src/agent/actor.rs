@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tracing::{debug, info, warn};
 
-use super::dry_run::Pretence;
+use super::dry_run::Overlay;
 use super::events::Events;
 use crate::cluster::list::Selection;
 use crate::cluster::{Api, Observer};
@@ -16,7 +16,7 @@ use crate::plan::Done;
 pub struct Actor {
     api: Api,
     events: Events,
-    dry_run: Option<Pretence>,
+    dry_run: Option<Overlay>,
     /// Conditions whose write got no clear answer, and the Events that are due if it was made.
     unconfirmed: Option<(Vec<Condition>, Vec<Event>)>,
 }
@@ -25,7 +25,7 @@ impl Actor {
     pub fn new(api: Api, dry_run: bool) -> Self {
         Self {
             events: Events::start(api.clone(), dry_run),
-            dry_run: dry_run.then(Pretence::default),
+            dry_run: dry_run.then(Overlay::default),
             unconfirmed: None,
             api,
         }
@@ -33,16 +33,16 @@ impl Actor {
 
     /// The facts to plan from. In a dry run, they are as they would be after its writes.
     pub fn view(&mut self, mut facts: Facts) -> Facts {
-        if let Some(pretence) = &mut self.dry_run {
-            facts.node = facts.node.map(|node| Arc::new(pretence.over(&node)));
+        if let Some(overlay) = &mut self.dry_run {
+            facts.node = facts.node.map(|node| Arc::new(overlay.apply(&node)));
         }
         facts
     }
 
     pub async fn act(&mut self, action: &Action, node: &Arc<Node>, observer: &Observer) -> Done {
         let done = match &mut self.dry_run {
-            Some(pretence) if *action != Action::ListPods => {
-                pretence.note(action, node);
+            Some(overlay) if *action != Action::ListPods => {
+                overlay.record(action, node);
                 Ok(Vec::new())
             }
             _ => self.call(action, node, observer).await,

@@ -7,7 +7,7 @@ use crate::model::{Action, Condition, Node};
 
 /// In the maps, `None` stands for a removal.
 #[derive(Default)]
-pub struct Pretence {
+pub struct Overlay {
     node_uid: String,
     removed_taints: Vec<Taint>,
     added_taints: Vec<Taint>,
@@ -15,9 +15,9 @@ pub struct Pretence {
     conditions: BTreeMap<String, Option<Condition>>,
 }
 
-impl Pretence {
+impl Overlay {
     /// `seen` is the Node that `action` was planned for.
-    pub fn note(&mut self, action: &Action, seen: &Node) {
+    pub fn record(&mut self, action: &Action, seen: &Node) {
         match action {
             Action::PatchNode(patch) => {
                 self.annotations.extend(patch.annotations.clone());
@@ -39,7 +39,7 @@ impl Pretence {
     }
 
     /// `real` as it would be.
-    pub fn over(&mut self, real: &Node) -> Node {
+    pub fn apply(&mut self, real: &Node) -> Node {
         if self.node_uid != real.metadata.uid {
             *self = Self {
                 node_uid: real.metadata.uid.clone(),

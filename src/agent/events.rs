@@ -12,7 +12,7 @@ use crate::gate::limits::GATES_PER_NODE;
 use crate::human;
 use crate::model::{Backoff, Condition, Event, Node};
 
-/// An Event is a courtesy: after this many tries it is dropped.
+/// Nothing depends on an Event, so after this many tries it is dropped.
 const TRIES: u32 = 3;
 /// How long an Event may keep the loop waiting.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);

@@ -16,7 +16,7 @@ use crate::gate::limits::FILE_BYTES;
 use crate::gate::{Problem, text};
 use crate::human;
 
-/// The floor, for where inotify is blind: a link's target, a network filesystem.
+/// Finds the changes that inotify cannot see: to a link's target, or on a network filesystem.
 const POLL: Duration = Duration::from_secs(10);
 /// Half of a file that is being written in place can be a valid gate with fewer checks.
 const SETTLE: Duration = Duration::from_millis(200);

@@ -17,6 +17,7 @@ use jiff::Timestamp;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
+use tracing_appender::non_blocking::ErrorCounter;
 
 use super::{Status, metrics};
 use crate::cluster::Api;
@@ -34,6 +35,7 @@ pub async fn serve(
     address: SocketAddr,
     status: watch::Receiver<Status>,
     api: Api,
+    dropped_log_lines: ErrorCounter,
 ) -> std::io::Result<()> {
     let listener = match TcpListener::bind(address).await {
         // The node may have IPv6 turned off.
@@ -43,7 +45,14 @@ pub async fn serve(
         bound => bound?,
     };
     tracing::info!(address = %listener.local_addr()?, "listening");
-    tokio::spawn(accept(listener, Endpoints { status, api }));
+    tokio::spawn(accept(
+        listener,
+        Endpoints {
+            status,
+            api,
+            dropped_log_lines,
+        },
+    ));
     Ok(())
 }
 
@@ -63,7 +72,7 @@ async fn accept(listener: TcpListener, endpoints: Endpoints) {
         {
             oldest.abort();
         }
-        open.push_back(tokio::spawn(endpoints.clone().converse(stream)));
+        open.push_back(tokio::spawn(endpoints.clone().serve_connection(stream)));
         tokio::task::yield_now().await;
     }
 }
@@ -72,17 +81,18 @@ async fn accept(listener: TcpListener, endpoints: Endpoints) {
 struct Endpoints {
     status: watch::Receiver<Status>,
     api: Api,
+    dropped_log_lines: ErrorCounter,
 }
 
 impl Endpoints {
-    async fn converse(self, stream: TcpStream) {
+    async fn serve_connection(self, stream: TcpStream) {
         let service =
             service_fn(|request| std::future::ready(Ok::<_, Infallible>(self.answer(&request))));
         let connection = http1::Builder::new()
             .keep_alive(false)
             .max_buf_size(BUFFER_BYTES)
             .serve_connection(TokioIo::new(stream), service);
-        // A client's trouble is the client's.
+        // A failure here is the client's, and is not worth a line in the log.
         let _ = tokio::time::timeout(CONNECTION_TIME, connection).await;
     }
 
@@ -118,7 +128,12 @@ impl Endpoints {
             "/metrics" => reply(
                 StatusCode::OK,
                 metrics::CONTENT_TYPE,
-                metrics::render(&status.report, &self.api.requests(), Timestamp::now()),
+                metrics::render(
+                    &status.report,
+                    &self.api.requests(),
+                    self.dropped_log_lines.dropped_lines(),
+                    Timestamp::now(),
+                ),
             ),
             _ => reply(
                 StatusCode::NOT_FOUND,

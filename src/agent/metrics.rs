@@ -16,6 +16,7 @@ pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 pub fn render(
     report: &Report,
     requests: &BTreeMap<(&str, Option<u16>), u64>,
+    dropped_log_lines: usize,
     now: Timestamp,
 ) -> String {
     let mut page = Page::default();
@@ -37,6 +38,13 @@ pub fn render(
         let code = code.map_or_else(|| "none".to_owned(), |code| code.to_string());
         page.sample(&[("verb", verb), ("code", &code)], count);
     }
+
+    page.family(
+        "nodegate_log_lines_dropped_total",
+        "counter",
+        "Log lines that were dropped because standard error was blocked.",
+    );
+    page.sample(&[], dropped_log_lines);
 
     page.gauge("nodegate_build_info", "Always 1, with the agent's version.");
     page.sample(&[("version", env!("CARGO_PKG_VERSION"))], 1);
@@ -171,7 +179,7 @@ mod tests {
             }],
             ..Report::default()
         };
-        let page = render(&report, &BTreeMap::new(), at(now));
+        let page = render(&report, &BTreeMap::new(), 0, at(now));
         let value = page
             .lines()
             .find_map(|line| line.strip_prefix(r#"nodegate_gate_wait_seconds{gate="data"} "#));
@@ -192,7 +200,7 @@ mod tests {
     #[test]
     fn a_call_with_no_answer_is_counted_under_none() {
         let requests = BTreeMap::from([(("list", None), 2)]);
-        let page = render(&Report::default(), &requests, Timestamp::UNIX_EPOCH);
+        let page = render(&Report::default(), &requests, 0, Timestamp::UNIX_EPOCH);
         assert!(page.contains("nodegate_api_requests_total{verb=\"list\",code=\"none\"} 2\n"));
     }
 }

@@ -6,6 +6,7 @@ mod events;
 mod gates;
 mod gates_file;
 mod http;
+mod log;
 mod metrics;
 mod signals;
 
@@ -17,7 +18,9 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use tokio::sync::watch;
+use tracing_appender::non_blocking::ErrorCounter;
 
+pub use log::{Log, LogFormat};
 pub use signals::Signals;
 
 use crate::check::{Context, Runner};
@@ -42,6 +45,7 @@ pub struct Settings {
     pub allow: Allow,
     pub listen: Option<SocketAddr>,
     pub dry_run: bool,
+    pub dropped_log_lines: ErrorCounter,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -86,9 +90,14 @@ async fn serve(
     let observer = Observer::start(api.clone(), &settings.node_name);
     let status = watch::Sender::new(Status::default());
     if let Some(address) = settings.listen {
-        http::serve(address, status.subscribe(), api.clone())
-            .await
-            .map_err(|error| StartError::Listen(address, error))?;
+        http::serve(
+            address,
+            status.subscribe(),
+            api.clone(),
+            settings.dropped_log_lines,
+        )
+        .await
+        .map_err(|error| StartError::Listen(address, error))?;
     }
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),

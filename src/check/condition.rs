@@ -1,11 +1,11 @@
 //! `condition`: the Node has a condition with the wanted status.
 
-use super::Judged;
+use super::ProbeResult;
 use super::tools::{boot, cluster};
 use crate::gate::kind::cluster::Condition;
 use crate::model::{Facts, Verdict};
 
-pub fn judge(spec: &Condition, facts: &Facts) -> Judged {
+pub fn attempt(spec: &Condition, facts: &Facts) -> ProbeResult {
     Ok(match cluster::node(facts)?.condition(&spec.kind) {
         None => Verdict::fail("the Node does not have this condition"),
         Some(found) if found.status != spec.status => {

@@ -1,10 +1,11 @@
 //! `csiDriver`: the node's CSINode lists a driver, so volumes can be attached and counted.
 
-use super::Judged;
+use super::ProbeResult;
 use super::tools::cluster;
+use crate::gate::kind::cluster::CsiDriver;
 use crate::model::{CsiNode, Facts, Verdict};
 
-pub fn judge(name: &str, facts: &Facts) -> Judged {
+pub fn attempt(spec: &CsiDriver, facts: &Facts) -> ProbeResult {
     let csi_nodes = cluster::synced(
         &facts.csi_nodes,
         "csinodes",
@@ -21,7 +22,13 @@ pub fn judge(name: &str, facts: &Facts) -> Judged {
         Some(node) if is_left_over(node) => {
             Verdict::fail("the CSINode is that of an earlier Node of this name")
         }
-        Some(node) if node.spec.drivers.iter().any(|driver| driver.name == name) => {
+        Some(node)
+            if node
+                .spec
+                .drivers
+                .iter()
+                .any(|driver| driver.name == spec.name) =>
+        {
             Verdict::pass("registered")
         }
         Some(_) => Verdict::fail("not listed in this node's CSINode"),

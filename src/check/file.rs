@@ -13,6 +13,7 @@ use super::tools::paths::{self, Paths};
 use super::tools::{boot, sizes::at_least};
 use super::{Attempt, Context, Probe};
 use crate::fs::resolve::Target;
+use crate::fs::stat::WallTime;
 use crate::fs::threads::{self, Abandoned};
 use crate::fs::watch::{Change, Watch};
 use crate::gate::kind::host;
@@ -48,7 +49,7 @@ impl Probe for File {
             };
             // Before the search, so that nothing can arrive unseen in between.
             let watch = watch(&search, wake);
-            (judge(&spec, &search, abandoned), watch)
+            (evaluate(&spec, &search, abandoned), watch)
         });
         Box::pin(async {
             let searched = searched.await;
@@ -70,7 +71,7 @@ fn watch(search: &Search, wake: Arc<Notify>) -> Option<Watch> {
     watch.ok()
 }
 
-fn judge(spec: &host::File, search: &Search, abandoned: &Abandoned) -> Verdict {
+fn evaluate(spec: &host::File, search: &Search, abandoned: &Abandoned) -> Verdict {
     let mut good = 0;
     let mut last = None;
     let mut obstacle: Option<Verdict> = None;
@@ -120,9 +121,14 @@ fn meets(spec: &host::File, found: &Target) -> Result<(), Verdict> {
         spec.min_size,
         &format!("in {}", path.display()),
     )?;
-    let modified = Timestamp::from_nanosecond(found.stat.mtime.0.into()).ok();
-    if spec.since_boot && !boot::is_since(modified) {
-        return short("was last modified before this boot");
+    // A copy may keep its source's mtime. The ctime would not do: `chmod` or a relabelling moves it.
+    let in_this_boot =
+        |time: WallTime| boot::is_since(Timestamp::from_nanosecond(time.0.into()).ok());
+    if spec.since_boot
+        && !in_this_boot(found.stat.mtime)
+        && !found.birth_time().is_some_and(in_this_boot)
+    {
+        return short("was made and last modified before this boot");
     }
     if let Some(wanted) = &spec.contains
         && memchr::memmem::find(&paths::read(found, CONTAINS_BYTES)?, wanted.as_bytes()).is_none()

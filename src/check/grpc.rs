@@ -2,11 +2,12 @@
 //!
 //! The call is one field each way, so it is framed here and needs no gRPC stack.
 
-use futures_util::future::BoxFuture;
+use std::sync::Arc;
+
 use http_body_util::{BodyExt, Limited};
 
 use super::http::{client_for, failure};
-use super::{Attempt, Context, Judged, Probe, settle};
+use super::{Context, ProbeResult};
 use crate::gate::kind::network;
 use crate::model::Verdict;
 
@@ -16,62 +17,49 @@ const REPLY_BYTES: usize = 4096;
 const SERVICE_TAG: u8 = 0x0a;
 const STATUS_TAG: u8 = 0x08;
 
-pub struct Grpc {
-    pub spec: network::Grpc,
-    pub context: Context,
-}
+pub async fn attempt(spec: Arc<network::Grpc>, context: Context) -> ProbeResult {
+    let address = &spec.address;
+    let client = client_for(&address.host, address.port, &context)
+        .await?
+        .http2_prior_knowledge();
+    let request = client
+        .build()
+        .map_err(failure)?
+        .post(format!("http://{address}/grpc.health.v1.Health/Check"));
+    let request = request
+        .header("content-type", "application/grpc")
+        .header("te", "trailers");
+    let response = request
+        .body(frame(&spec.service))
+        .send()
+        .await
+        .map_err(|error| {
+            if error.is_connect() {
+                failure(error)
+            } else {
+                broke_off()
+            }
+        })?;
 
-impl Probe for Grpc {
-    fn attempt(&mut self, _: Attempt) -> BoxFuture<'_, Verdict> {
-        Box::pin(async { settle(self.judge().await) })
-    }
-}
-
-impl Grpc {
-    async fn judge(&self) -> Judged {
-        let address = &self.spec.address;
-        let client = client_for(&address.host, address.port, &self.context)
-            .await?
-            .http2_prior_knowledge();
-        let request = client
-            .build()
-            .map_err(failure)?
-            .post(format!("http://{address}/grpc.health.v1.Health/Check"));
-        let request = request
-            .header("content-type", "application/grpc")
-            .header("te", "trailers");
-        let response = request
-            .body(frame(&self.spec.service))
-            .send()
-            .await
-            .map_err(|error| {
-                if error.is_connect() {
-                    failure(error)
-                } else {
-                    broke_off()
-                }
-            })?;
-
-        let (head, body) = http::Response::from(response).into_parts();
-        let body = Limited::new(body, REPLY_BYTES)
-            .collect()
-            .await
-            .map_err(|_| broke_off())?;
-        let code = body.trailers().unwrap_or(&head.headers).get("grpc-status");
-        match code.and_then(|code| code.to_str().ok()?.parse::<u8>().ok()) {
-            Some(0) => Ok(serving_status(&body.to_bytes())),
-            Some(5) => Err(Verdict::fail("the server does not know this service")),
-            Some(12) => Err(Verdict::fail(
-                "the server does not implement grpc.health.v1",
-            )),
-            Some(code) => Err(Verdict::fail(format!(
-                "the call failed with gRPC status {code}"
-            ))),
-            None => Err(Verdict::fail(format!(
-                "answered HTTP {}, not gRPC",
-                head.status.as_u16()
-            ))),
-        }
+    let (head, body) = http::Response::from(response).into_parts();
+    let body = Limited::new(body, REPLY_BYTES)
+        .collect()
+        .await
+        .map_err(|_| broke_off())?;
+    let code = body.trailers().unwrap_or(&head.headers).get("grpc-status");
+    match code.and_then(|code| code.to_str().ok()?.parse::<u8>().ok()) {
+        Some(0) => Ok(serving_status(&body.to_bytes())),
+        Some(5) => Err(Verdict::fail("the server does not know this service")),
+        Some(12) => Err(Verdict::fail(
+            "the server does not implement grpc.health.v1",
+        )),
+        Some(code) => Err(Verdict::fail(format!(
+            "the call failed with gRPC status {code}"
+        ))),
+        None => Err(Verdict::fail(format!(
+            "answered HTTP {}, not gRPC",
+            head.status.as_u16()
+        ))),
     }
 }
 

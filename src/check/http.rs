@@ -1,16 +1,18 @@
 //! `http`: a GET gives the wanted status, and perhaps the wanted text.
 
-use futures_util::future::BoxFuture;
+use std::sync::{Arc, LazyLock};
+
 use reqwest::header::LOCATION;
 use reqwest::{Client, ClientBuilder, Response, redirect};
+use tokio::sync::Semaphore;
 use url::{Host, Url};
 
+use super::adapters::{from_async, taking_turns};
 use super::tools::{hosts, paths, tls};
-use super::{Attempt, Context, Judged, Probe, settle};
-use crate::fs::threads;
+use super::{Context, Probe, ProbeResult};
+use crate::fs::{Shortage, resources, threads};
 use crate::gate::kind::network;
 use crate::gate::limits::CONTAINS_BYTES;
-use crate::human;
 use crate::model::Verdict;
 
 /// As many as the kubelet's probe follows.
@@ -18,95 +20,101 @@ const MOST_REDIRECTS: usize = 10;
 /// Several times a full system bundle.
 const CA_FILE_BYTES: usize = 1 << 20;
 
-pub struct Http {
-    pub spec: network::Http,
-    pub context: Context,
-}
+/// The bodies that are read at once. Each may fill a buffer of about 400 KiB in the HTTP library.
+static BODY_TURNS: LazyLock<Semaphore> = LazyLock::new(|| {
+    const CHARTS_LIMIT: u64 = 256 << 20;
+    const PER_BODY: u64 = 2 << 20;
+    let limit = resources::memory_limit().unwrap_or(CHARTS_LIMIT);
+    Semaphore::new((limit / PER_BODY).max(1) as usize)
+});
 
-impl Probe for Http {
-    fn attempt(&mut self, _: Attempt) -> BoxFuture<'_, Verdict> {
-        Box::pin(async { settle(self.judge().await) })
+pub fn probe(spec: network::Http, context: &Context) -> Box<dyn Probe> {
+    let reads_body = spec.contains.is_some();
+    let probe = from_async(spec, context, attempt);
+    if reads_body {
+        taking_turns(probe, &BODY_TURNS, Shortage::Memory)
+    } else {
+        probe
     }
 }
 
-impl Http {
-    async fn judge(&self) -> Judged {
-        let mut url = self.spec.url.clone();
-        for _ in 0..=MOST_REDIRECTS {
-            let request = self
-                .client(&url)
-                .await?
-                .get(url.clone())
-                .headers(self.spec.headers.clone());
-            let response = request.send().await.map_err(failure)?;
-            let status = response.status();
-            let listed = self.spec.status.contains(&status.as_u16());
-            if listed || (self.spec.status.is_empty() && status.is_success()) {
-                self.search_body(response).await?;
-                return Ok(Verdict::pass(format!("answered {}", status.as_u16())));
-            }
-            match response
-                .headers()
-                .get(LOCATION)
-                .filter(|_| status.is_redirection())
-            {
-                Some(location) => {
-                    url = follow(&url, &String::from_utf8_lossy(location.as_bytes()))?
-                }
-                None => return Err(Verdict::fail(format!("answered {}", status.as_u16()))),
-            }
-        }
-        Err(Verdict::fail(format!(
-            "redirected more than {MOST_REDIRECTS} times"
-        )))
-    }
-
-    async fn client(&self, url: &Url) -> Result<Client, Verdict> {
-        let (Some(host), Some(port)) = (url.host(), url.port_or_known_default()) else {
-            return Err(Verdict::fail("the URL has no host"));
-        };
-        let builder = client_for(&host.to_owned(), port, &self.context)
+async fn attempt(spec: Arc<network::Http>, context: Context) -> ProbeResult {
+    let mut url = spec.url.clone();
+    for _ in 0..=MOST_REDIRECTS {
+        let request = client(&spec, &url, &context)
             .await?
-            .http1_only();
-        if url.scheme() != "https" || self.spec.insecure_skip_verify {
-            return builder
-                .tls_danger_accept_invalid_certs(self.spec.insecure_skip_verify)
-                .build()
-                .map_err(failure);
+            .get(url.clone())
+            .headers(spec.headers.clone());
+        let response = request.send().await.map_err(failure)?;
+        let status = response.status();
+        let listed = spec.status.contains(&status.as_u16());
+        if listed || (spec.status.is_empty() && status.is_success()) {
+            search_body(&spec, response).await?;
+            return Ok(Verdict::pass(format!("answered {}", status.as_u16())));
         }
-        let (ca_file, context) = (self.spec.ca_file.clone(), self.context.clone());
-        let trust = threads::run(format!("trust {ca_file:?}"), move |_| match ca_file {
-            Some(path) => {
-                let file = paths::find(&path, &context)?;
-                tls::trusting(&paths::read(&file, CA_FILE_BYTES)?)
-            }
-            None => tls::trusting_system(),
-        });
-        builder
-            .tls_backend_preconfigured(trust.await??)
-            .build()
-            .map_err(failure)
-    }
-
-    async fn search_body(&self, mut response: Response) -> Result<(), Verdict> {
-        let Some(wanted) = &self.spec.contains else {
-            return Ok(());
-        };
-        let mut body = Vec::new();
-        while body.len() < CONTAINS_BYTES
-            && let Some(chunk) = response.chunk().await.map_err(failure)?
+        match response
+            .headers()
+            .get(LOCATION)
+            .filter(|_| status.is_redirection())
         {
-            let unsearched = body.len().saturating_sub(wanted.len());
-            body.extend(chunk.iter().take(CONTAINS_BYTES - body.len()));
-            if memchr::memmem::find(&body[unsearched..], wanted.as_bytes()).is_some() {
-                return Ok(());
-            }
+            Some(location) => url = follow(&url, &String::from_utf8_lossy(location.as_bytes()))?,
+            None => return Err(Verdict::fail(format!("answered {}", status.as_u16()))),
         }
-        Err(Verdict::fail(format!(
-            "answered {}, without the wanted text in the first 1 MiB",
-            response.status().as_u16()
-        )))
     }
+    Err(Verdict::fail(format!(
+        "redirected more than {MOST_REDIRECTS} times"
+    )))
+}
+
+async fn client(spec: &network::Http, url: &Url, context: &Context) -> Result<Client, Verdict> {
+    let (Some(host), Some(port)) = (url.host(), url.port_or_known_default()) else {
+        return Err(Verdict::fail("the URL has no host"));
+    };
+    let builder = client_for(&host.to_owned(), port, context)
+        .await?
+        .http1_only();
+    if url.scheme() != "https" || spec.insecure_skip_verify {
+        return builder
+            .tls_danger_accept_invalid_certs(spec.insecure_skip_verify)
+            .build()
+            .map_err(failure);
+    }
+    let (ca_file, context) = (spec.ca_file.clone(), context.clone());
+    let trust = threads::run(format!("trust {ca_file:?}"), move |_| match ca_file {
+        Some(path) => {
+            let file = paths::find(&path, &context)?;
+            tls::trusting(&paths::read(&file, CA_FILE_BYTES)?)
+        }
+        None => tls::trusting_system(),
+    });
+    builder
+        .tls_backend_preconfigured(trust.await??)
+        .build()
+        .map_err(failure)
+}
+
+async fn search_body(spec: &network::Http, mut response: Response) -> Result<(), Verdict> {
+    let Some(wanted) = &spec.contains else {
+        return Ok(());
+    };
+    // Only so much is kept as a match that spans two chunks needs.
+    let mut window = Vec::new();
+    let mut left = CONTAINS_BYTES;
+    while left > 0
+        && let Some(chunk) = response.chunk().await.map_err(failure)?
+    {
+        let chunk = &chunk[..chunk.len().min(left)];
+        left -= chunk.len();
+        window.extend_from_slice(chunk);
+        if memchr::memmem::find(&window, wanted.as_bytes()).is_some() {
+            return Ok(());
+        }
+        window = window.split_off(window.len().saturating_sub(wanted.len()));
+    }
+    Err(Verdict::fail(format!(
+        "answered {}, without the wanted text in the first 1 MiB",
+        response.status().as_u16()
+    )))
 }
 
 /// A client for one request, which reaches the allowed addresses of `host` and nothing else.
@@ -127,11 +135,10 @@ pub(super) async fn client_for(
 }
 
 pub(super) fn failure(error: reqwest::Error) -> Verdict {
-    let cause = human::cause(&error.without_url());
-    if cause.contains("UnknownIssuer") || cause.contains("CaUsedAsEndEntity") {
+    if tls::is_untrusted(&error) {
         return Verdict::fail("the server's certificate is not trusted; give its CA as `caFile`");
     }
-    Verdict::fail(cause)
+    Shortage::or_fail(&error.without_url())
 }
 
 fn follow(from: &Url, location: &str) -> Result<Url, Verdict> {

@@ -1,13 +1,16 @@
 //! `label`: the Node's labels match a selector.
 
-use super::Judged;
+use super::ProbeResult;
 use super::tools::cluster;
-use crate::gate::selector::Selector;
+use crate::gate::kind::cluster::Label;
 use crate::model::{Facts, Verdict};
 
-pub fn judge(selector: &Selector, facts: &Facts) -> Judged {
+pub fn attempt(spec: &Label, facts: &Facts) -> ProbeResult {
     Ok(
-        match selector.first_unmet(&cluster::node(facts)?.metadata.labels) {
+        match spec
+            .selector
+            .first_unmet(&cluster::node(facts)?.metadata.labels)
+        {
             Some(unmet) => Verdict::fail(format!("the Node's labels do not match {unmet}")),
             None => Verdict::pass("the Node's labels match"),
         },

@@ -1,27 +1,15 @@
 //! `memory`: the node has so much.
 
-use futures_util::future::BoxFuture;
 use sysinfo::{MemoryRefreshKind, System};
 
 use super::tools::sizes::at_least;
-use super::{Attempt, Judged, Probe, on_thread};
+use super::{Context, ProbeResult};
 use crate::gate::kind::host;
 use crate::human;
 use crate::model::Verdict;
 
-pub struct Memory {
-    pub spec: host::Memory,
-}
-
-impl Probe for Memory {
-    fn attempt(&mut self, _: Attempt) -> BoxFuture<'_, Verdict> {
-        let spec = self.spec.clone();
-        // On a node that is a container, /proc/meminfo is served by FUSE and can hang.
-        Box::pin(on_thread("memory".into(), move || judge(&spec)))
-    }
-}
-
-fn judge(spec: &host::Memory) -> Judged {
+/// It may hang: on a node that is a container, /proc/meminfo is served by FUSE.
+pub fn attempt(spec: &host::Memory, _: &Context) -> ProbeResult {
     let mut system =
         System::new().map_err(|error| Verdict::unusable(format!("cannot read /proc: {error}")))?;
     system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());

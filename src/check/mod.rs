@@ -1,7 +1,7 @@
 //! Attempts checks: one file per kind, and the runner that repeats them.
 //!
 //! A probe makes one attempt and knows nothing of intervals or thresholds. To add a kind, declare it
-//! in `gate::kind`, copy a small probe such as `tcp` or `label`, and add its arm to [`probe`].
+//! in `gate::kind`, write its function like `tcp::attempt` or `label::attempt`, and add a line to [`probe`].
 
 mod any_of;
 mod condition;
@@ -19,6 +19,7 @@ mod process;
 mod resource;
 mod tcp;
 
+mod adapters;
 mod runner;
 mod tools;
 
@@ -32,11 +33,11 @@ use tokio::sync::{Notify, watch};
 pub use runner::Runner;
 pub use tools::children::await_programs;
 
-use crate::fs::threads;
+use crate::fs::resources;
 use crate::gate::{Allow, Kind};
 use crate::human;
 use crate::model::{Facts, Verdict};
-use tools::cluster::FromFacts;
+use adapters::{from_async, from_facts, on_thread, rationed};
 
 pub trait Probe: Send {
     /// May be dropped at any await, and asked for again.
@@ -67,6 +68,9 @@ pub struct Context {
 
 impl Context {
     pub fn new(allow: Option<Arc<Allow>>, facts: watch::Receiver<Facts>) -> Self {
+        tools::boot::note();
+        // Raises the limit before any check opens a file.
+        resources::descriptor_limit();
         Self { allow, facts }
     }
 
@@ -77,28 +81,22 @@ impl Context {
 
 /// A probe notifies `wake` when another attempt is worth making before its interval is up.
 fn probe(kind: &Kind, context: &Context, wake: &Arc<Notify>) -> Box<dyn Probe> {
-    let context = context.clone();
     match kind.clone() {
-        Kind::File(spec) => Box::new(file::File::new(spec, context, wake.clone())),
-        Kind::Dataset(spec) => Box::new(dataset::Dataset::new(spec, &context, wake.clone())),
-        Kind::Http(spec) => Box::new(http::Http { spec, context }),
-        Kind::Tcp(spec) => Box::new(tcp::Tcp {
-            address: spec.address,
-            context,
-        }),
-        Kind::Grpc(spec) => Box::new(grpc::Grpc { spec, context }),
-        Kind::Exec(spec) => Box::new(exec::Exec { spec, context }),
-        Kind::Mount(spec) => Box::new(mount::Mount { spec, context }),
-        Kind::Memory(spec) => Box::new(memory::Memory { spec }),
-        Kind::Process(spec) => Box::new(process::Process { name: spec.name }),
-        Kind::Pod(spec) => Box::new(FromFacts::new(spec, context, pod::judge)),
-        Kind::Condition(spec) => Box::new(FromFacts::new(spec, context, condition::judge)),
-        Kind::Label(spec) => Box::new(FromFacts::new(spec.selector, context, label::judge)),
-        Kind::Resource(spec) => Box::new(FromFacts::new(spec, context, resource::judge)),
-        Kind::CsiDriver(spec) => Box::new(FromFacts::new(spec.name, context, |name, facts| {
-            csi_driver::judge(name, facts)
-        })),
-        Kind::AnyOf(members) => Box::new(any_of::AnyOf::new(&members, &context, wake)),
+        Kind::File(spec) => rationed(file::File::new(spec, context.clone(), wake.clone())),
+        Kind::Dataset(spec) => Box::new(dataset::Dataset::new(spec, context, wake.clone())),
+        Kind::Http(spec) => http::probe(spec, context),
+        Kind::Tcp(spec) => from_async(spec, context, tcp::attempt),
+        Kind::Grpc(spec) => from_async(spec, context, grpc::attempt),
+        Kind::Exec(spec) => from_async(spec, context, exec::attempt),
+        Kind::Mount(spec) => on_thread(spec, context, mount::attempt),
+        Kind::Memory(spec) => on_thread(spec, context, memory::attempt),
+        Kind::Process(spec) => on_thread(spec, context, process::attempt),
+        Kind::Pod(spec) => from_facts(spec, context, pod::attempt),
+        Kind::Condition(spec) => from_facts(spec, context, condition::attempt),
+        Kind::Label(spec) => from_facts(spec, context, label::attempt),
+        Kind::Resource(spec) => from_facts(spec, context, resource::attempt),
+        Kind::CsiDriver(spec) => from_facts(spec, context, csi_driver::attempt),
+        Kind::AnyOf(members) => Box::new(any_of::AnyOf::new(&members, context, wake)),
     }
 }
 
@@ -117,15 +115,9 @@ async fn attempt_in_time(probe: &mut dyn Probe, attempt: Attempt) -> Verdict {
         .unwrap_or_else(timed_out)
 }
 
-/// Lets a probe leave early with `?`: either way, what it has is a verdict.
-type Judged = Result<Verdict, Verdict>;
+/// Both sides are verdicts. `Err` only lets a probe return early with `?`.
+type ProbeResult = Result<Verdict, Verdict>;
 
-/// Makes an attempt that may hang, on a thread. `key` is as for [`threads::run`].
-async fn on_thread(key: String, attempt: impl FnOnce() -> Judged + Send + 'static) -> Verdict {
-    let finished = threads::run(key, |_| settle(attempt())).await;
-    finished.unwrap_or_else(Verdict::from)
-}
-
-fn settle(judged: Judged) -> Verdict {
-    judged.unwrap_or_else(|early| early)
+fn verdict_of(result: ProbeResult) -> Verdict {
+    result.unwrap_or_else(|early| early)
 }

@@ -7,28 +7,12 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use futures_util::future::BoxFuture;
-
 use super::tools::{paths, sizes::at_least};
-use super::{Attempt, Context, Judged, Probe, on_thread};
+use super::{Context, ProbeResult};
 use crate::fs::resolve::Fault;
 use crate::gate::kind::host;
 use crate::human;
 use crate::model::Verdict;
-
-pub struct Mount {
-    pub spec: host::Mount,
-    pub context: Context,
-}
-
-impl Probe for Mount {
-    fn attempt(&mut self, _: Attempt) -> BoxFuture<'_, Verdict> {
-        let (spec, context) = (self.spec.clone(), self.context.clone());
-        Box::pin(on_thread(format!("{spec:?}"), move || {
-            judge(&spec, &context)
-        }))
-    }
-}
 
 /// One line of mountinfo.
 struct Entry<'a> {
@@ -38,7 +22,7 @@ struct Entry<'a> {
     fs_type: &'a str,
 }
 
-fn judge(spec: &host::Mount, context: &Context) -> Judged {
+pub fn attempt(spec: &host::Mount, context: &Context) -> ProbeResult {
     let directory = paths::find(&spec.path, context)?.into_dir();
     let directory = directory.map_err(|_| Verdict::fail("it is not a directory"))?;
     // Several mounts can be stacked on one path; the descriptor says which of them is seen.

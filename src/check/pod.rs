@@ -1,12 +1,14 @@
-//! `pod`: a helper's pod on this node is Ready, or has Succeeded.
+//! `pod`: a pod on this node is Ready, or has Succeeded.
 
-use super::Judged;
+use jiff::{SignedDuration, Timestamp};
+
+use super::ProbeResult;
 use super::tools::{boot, cluster};
 use crate::gate::Effect;
 use crate::gate::kind::cluster::{Pod as Spec, PodMatch, PodState};
 use crate::model::{Facts, Node, Pod, Verdict};
 
-pub fn judge(spec: &Spec, facts: &Facts) -> Judged {
+pub fn attempt(spec: &Spec, facts: &Facts) -> ProbeResult {
     let pods = cluster::synced(&facts.pods, "pods", "set the chart value allow.pods")?;
     let node = cluster::node(facts)?;
     let matching: Vec<&Pod> = pods
@@ -20,7 +22,7 @@ pub fn judge(spec: &Spec, facts: &Facts) -> Judged {
         .filter(|pod| pod.is_live())
         .collect();
     let shortfall = match spec.state {
-        PodState::Succeeded => match matching.iter().find(|pod| pod.status.phase == "Succeeded") {
+        PodState::Succeeded => match matching.iter().find(|pod| has_succeeded(pod)) {
             Some(pod) => {
                 return Ok(Verdict::pass(format!(
                     "{} has Succeeded",
@@ -39,6 +41,10 @@ pub fn judge(spec: &Spec, facts: &Facts) -> Judged {
     };
     Ok(Verdict::fail(match (shortfall, matching.first()) {
         (Some(shortfall), _) => shortfall,
+        (None, Some(pod)) if pod.status.phase == "Succeeded" && !has_succeeded(pod) => describe(
+            pod,
+            "was interrupted (evicted, or deleted while it ran), so it has not Succeeded",
+        ),
         (None, Some(pod)) if pod.metadata.deletion_timestamp.is_some() => {
             describe(pod, "is terminating")
         }
@@ -68,7 +74,34 @@ fn is_left_over(pod: &Pod, node: &Node) -> bool {
     !pod.is_live() && times.is_some_and(|(bound, registered)| bound < registered)
 }
 
-fn unready(pod: &Pod) -> Option<String> {
+/// A pod that is told to stop and exits with 0 also ends in the phase `Succeeded`.
+fn has_succeeded(pod: &Pod) -> bool {
+    let containers = pod.status.container_statuses.iter();
+    let finished = containers
+        .filter_map(|container| container.state.terminated.as_ref()?.finished_at)
+        .max();
+    let came_too_late = |moment: Option<Timestamp>| {
+        moment
+            .zip(finished)
+            .is_some_and(|(moment, finished)| moment > finished)
+    };
+    let evicted = pod.status.conditions.iter().any(|condition| {
+        condition.kind == "DisruptionTarget"
+            && condition.status == "True"
+            // The kubelet stamps its own evictions only once the containers have stopped.
+            && (condition.reason == "TerminationByKubelet" || !came_too_late(condition.last_transition_time))
+    });
+    // The deletion's timestamp is the end of its grace period.
+    let grace = SignedDuration::from_secs(pod.metadata.deletion_grace_period_seconds.unwrap_or(0));
+    let deleted = pod
+        .metadata
+        .deletion_timestamp
+        .is_some_and(|end| !came_too_late(end.checked_sub(grace).ok()));
+    // The kubelet gives a reason, such as `Evicted`, only to a pod that it has stopped.
+    pod.status.phase == "Succeeded" && pod.status.reason.is_empty() && !evicted && !deleted
+}
+
+pub(super) fn unready(pod: &Pod) -> Option<String> {
     match pod
         .status
         .conditions
@@ -77,7 +110,12 @@ fn unready(pod: &Pod) -> Option<String> {
     {
         None => Some(describe(pod, "is not Ready")),
         // After a reboot the old status stands until the kubelet gets to the pod.
-        Some(ready) if !boot::is_since(ready.last_transition_time) => {
+        Some(ready)
+            if !boot::is_since_or_created_since(
+                ready.last_transition_time,
+                pod.metadata.creation_timestamp,
+            ) =>
+        {
             Some(describe(pod, "has not turned Ready in this boot"))
         }
         Some(_) => None,
@@ -108,7 +146,7 @@ fn describe(pod: &Pod, state: &str) -> String {
     }
 }
 
-/// The usual cause is the very taint that is waiting for the pod.
+/// The usual cause is that the pod does not tolerate the gate's own taint.
 fn no_pod(node: &Node) -> String {
     let barring = node
         .spec
@@ -120,7 +158,7 @@ fn no_pod(node: &Node) -> String {
         return "no such pod is on this node".into();
     }
     format!(
-        "no such pod is on this node; to come here it must tolerate {}",
+        "no such pod is on this node: either the namespace, name or selector is wrong, or it must tolerate {}",
         taints.join(" and ")
     )
 }

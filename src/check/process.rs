@@ -1,29 +1,26 @@
 //! `process`: one of this name is running on the node.
 
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use futures_util::future::BoxFuture;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-use super::{Attempt, Judged, Probe, on_thread};
+use super::{Context, ProbeResult};
+use crate::gate::kind::host;
 use crate::model::Verdict;
 
 /// The kernel cuts a process's name to this.
 const NAME_BYTES: usize = 15;
 
-pub struct Process {
-    pub name: String,
-}
+/// Programs that run the script named in their arguments, without their versions.
+const INTERPRETERS: [&str; 15] = [
+    "sh", "ash", "bash", "dash", "ksh", "zsh", "python", "pypy", "perl", "ruby", "node", "nodejs",
+    "php", "lua", "tclsh",
+];
 
-impl Probe for Process {
-    fn attempt(&mut self, _: Attempt) -> BoxFuture<'_, Verdict> {
-        let name = self.name.clone();
-        Box::pin(on_thread(format!("process {name}"), move || judge(&name)))
-    }
-}
-
-fn judge(name: &str) -> Judged {
+pub fn attempt(spec: &host::Process, _: &Context) -> ProbeResult {
+    let name = spec.name.as_str();
     let names_only = ProcessRefreshKind::nothing().without_tasks();
     let mut system =
         System::new().map_err(|error| Verdict::unusable(format!("cannot read /proc: {error}")))?;
@@ -44,25 +41,23 @@ fn judge(name: &str) -> Judged {
     let (mut exact, mut likely) = (false, Vec::new());
     for process in alive {
         exact |= process.name() == name;
-        likely.extend((process.name().as_bytes() == cut).then(|| process.pid()));
+        let may_be_it = process.name().as_bytes() == cut || is_interpreter(process.name());
+        likely.extend(may_be_it.then(|| process.pid()));
     }
-    // Reading a command line can hang with its process, so only those that may be ours are read.
+    // Reading a command line can hang with its process, so only those that may match are read.
     let running = exact || {
         system.refresh_processes_specifics(
             ProcessesToUpdate::Some(&likely),
             false,
             names_only.with_cmd(UpdateKind::Always),
         );
-        // A script's name comes second, after its interpreter's.
-        let mut words = likely
+        // Through `#!/usr/bin/env`, a script's process has the name of its interpreter.
+        let commands = likely
             .iter()
-            .filter_map(|pid| system.process(*pid))
-            .flat_map(|process| process.cmd().iter().take(2));
-        words.any(|word| {
-            Path::new(word)
-                .file_name()
-                .is_some_and(|program| program == name)
-        })
+            .filter_map(|pid| Some(system.process(*pid)?.cmd()));
+        commands
+            .flat_map(|command| command.first().into_iter().chain(script(command)))
+            .any(|word| Path::new(word).file_name().is_some_and(|file| file == name))
     };
     Ok(if running {
         Verdict::pass("running")
@@ -71,7 +66,29 @@ fn judge(name: &str) -> Judged {
     })
 }
 
-/// Judged by who PID 1 is. The namespace's own number would not do: a node may be a container too.
+fn is_interpreter(program: &OsStr) -> bool {
+    let program = program.to_string_lossy();
+    INTERPRETERS.contains(&program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+}
+
+/// The script in an interpreter's command line: its first argument that is no option.
+fn script(command: &[OsString]) -> Option<&OsString> {
+    let mut arguments = command.iter().skip(1);
+    loop {
+        let argument = arguments.next()?;
+        match argument.as_bytes() {
+            [b'-', b'-', ..] => {}
+            // Code or a module follows, not a file.
+            [b'-', .., b'c' | b'm'] => return None,
+            // These take a value: `python -W ignore`, `bash -eo pipefail`.
+            b"-W" | b"-X" | [b'-', .., b'o'] => _ = arguments.next(),
+            [b'-', ..] => {}
+            _ => return Some(argument),
+        }
+    }
+}
+
+/// This goes by what PID 1 is. Being in a PID namespace proves nothing: a node may be a container too.
 fn sees_only_its_pod(system: &System) -> bool {
     let first_is_pause = system
         .process(Pid::from(1))

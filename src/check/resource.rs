@@ -1,12 +1,12 @@
 //! `resource`: the Node has enough of something allocatable.
 
-use super::Judged;
+use super::ProbeResult;
 use super::tools::cluster;
 use crate::gate::Quantity;
 use crate::gate::kind::cluster::Resource;
 use crate::model::{Facts, Verdict};
 
-pub fn judge(spec: &Resource, facts: &Facts) -> Judged {
+pub fn attempt(spec: &Resource, facts: &Facts) -> ProbeResult {
     Ok(
         match cluster::node(facts)?.status.allocatable.get(&spec.name) {
             None => Verdict::fail("the Node does not list it as allocatable"),

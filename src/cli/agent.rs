@@ -1,21 +1,18 @@
-//! `nodegate agent`: its flags and its logging.
+//! `nodegate agent`: its flags.
 
 use std::io::Write;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
+use clap::Args;
 
 use super::{Answer, CannotTell, ClusterArguments, PrefixArgument};
-use crate::agent::{self, Settings};
+use crate::agent::{self, Log, LogFormat, Settings};
 use crate::gate::allow::{HostRule, KeyRule};
 use crate::gate::{Allow, names};
 
-/// `kubectl describe pod` shows what is written here.
-const TERMINATION_LOG: &str = "/dev/termination-log";
+/// `kubectl describe pod` shows what is written here: the chart's path, or else Kubernetes' default.
+const TERMINATION_LOGS: [&str; 2] = ["/nodegate-termination-log", "/dev/termination-log"];
 
 /// Run on a node, and take its startup taint off when its checks pass
 #[derive(Args)]
@@ -84,15 +81,8 @@ struct AllowArguments {
     allow_delete_node: bool,
 }
 
-#[derive(Clone, Copy, Default, ValueEnum)]
-enum LogFormat {
-    #[default]
-    Text,
-    Json,
-}
-
 pub async fn run(arguments: Arguments) -> Answer {
-    start_logging(arguments.log_format);
+    let log = Log::start(arguments.log_format);
     let allow = arguments.allow;
     let settings = Settings {
         node_name: arguments.node_name,
@@ -101,6 +91,7 @@ pub async fn run(arguments: Arguments) -> Answer {
         annotation_prefix: arguments.prefix.annotation_prefix,
         listen: arguments.listen,
         dry_run: arguments.dry_run,
+        dropped_log_lines: log.dropped_lines(),
         allow: Allow {
             paths: allow.allow_path,
             hosts: allow.allow_host,
@@ -112,50 +103,12 @@ pub async fn run(arguments: Arguments) -> Answer {
     };
     agent::run(settings).await.map(|()| true).map_err(|error| {
         // Outside a pod there is no such file, and none is made.
-        let _ = std::fs::OpenOptions::new()
-            .write(true)
-            .open(TERMINATION_LOG)
-            .and_then(|mut log| writeln!(log, "{error}"));
+        let open = |path| std::fs::OpenOptions::new().write(true).open(path).ok();
+        if let Some(mut log) = TERMINATION_LOGS.into_iter().find_map(open) {
+            let _ = writeln!(log, "{error}");
+        }
         CannotTell::from(error)
     })
-}
-
-fn start_logging(format: LogFormat) {
-    let asked = std::env::var("RUST_LOG")
-        .ok()
-        .filter(|text| !text.is_empty())
-        .map(|text| text.parse::<Targets>());
-    // kube logs each failed call as an error, which we report ourselves with what it was for.
-    let usual = Targets::new()
-        .with_default(LevelFilter::INFO)
-        .with_target("kube_client::client::builder", LevelFilter::OFF);
-    let filter = asked
-        .as_ref()
-        .and_then(|asked| asked.as_ref().ok())
-        .cloned()
-        .unwrap_or(usual)
-        // It logs whole frames, and so whatever text the server of a `grpc` check sends.
-        .with_target("h2", LevelFilter::OFF);
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false);
-    let lines = match format {
-        LogFormat::Text => lines.boxed(),
-        LogFormat::Json => lines
-            .json()
-            .flatten_event(true)
-            .with_current_span(false)
-            .with_span_list(false)
-            .boxed(),
-    };
-    tracing_subscriber::registry()
-        .with(filter)
-        .with(lines)
-        .init();
-    if let Some(Err(error)) = asked {
-        tracing::warn!(%error, "RUST_LOG is ignored; write it like `info` or `nodegate=debug`");
-    }
 }
 
 fn absolute(text: &str) -> Result<PathBuf, String> {

@@ -229,7 +229,7 @@ impl Input {
                 }
                 Facts {
                     in_touch: Err(why), ..
-                } if outage == Outage::GiveUp || why.contains("forbidden") => {
+                } if outage == Outage::GiveUp || why.is_forbidden() => {
                     return Err(CannotTell(format!("cannot read the Node {name}: {why}")));
                 }
                 Facts {

@@ -9,7 +9,7 @@ use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{Method, Request, Response};
 use kube::Client;
 use kube::client::Body;
-use serde::Deserialize;
+use kube::core::Status;
 use serde::de::DeserializeOwned;
 
 use super::connect::{Access, ConnectError, connect};
@@ -39,12 +39,22 @@ pub(super) struct Call {
     pub body: Option<(&'static str, serde_json::Value)>,
 }
 
-/// The body of a failure, and of a watch's `ERROR`.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Status {
-    pub code: u16,
-    pub message: String,
+impl Call {
+    /// A read that `kube::core` has spelt out.
+    pub fn read(
+        verb: &'static str,
+        request: Result<Request<Vec<u8>>, kube::core::request::Error>,
+    ) -> Result<Self, ApiError> {
+        Ok(Self {
+            verb,
+            method: Method::GET,
+            path: request
+                .map_err(|error| unreachable(&error))?
+                .uri()
+                .to_string(),
+            body: None,
+        })
+    }
 }
 
 impl Api {

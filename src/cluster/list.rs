@@ -1,6 +1,9 @@
 //! Lists objects, a page at a time.
 
-use http::Method;
+use std::time::Duration;
+
+use kube::core::Request;
+use kube::core::params::{ListParams, VersionMatch, WatchParams};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -8,7 +11,7 @@ use super::api::{Api, Call};
 use crate::model::{ApiError, Object};
 
 /// kubectl's page size.
-const PAGE: &str = "500";
+const PAGE: u32 = 500;
 
 /// Which objects are meant. An empty selector is left out.
 #[derive(Clone, Debug, Default)]
@@ -32,23 +35,22 @@ impl Selection {
         }
     }
 
-    pub(super) fn call(&self, verb: &'static str, path: &str, more: &[(&str, &str)]) -> Call {
-        let selectors = [
-            ("fieldSelector", self.fields.as_str()),
-            ("labelSelector", self.labels.as_str()),
-        ];
-        let given = selectors
-            .iter()
-            .chain(more)
-            .filter(|(_, value)| !value.is_empty());
-        let query = url::form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(given)
-            .finish();
-        Call {
-            verb,
-            method: Method::GET,
-            path: format!("{path}?{query}"),
-            body: None,
+    fn list_params(&self) -> ListParams {
+        let given = |selector: &String| Some(selector.clone()).filter(|text| !text.is_empty());
+        ListParams {
+            field_selector: given(&self.fields),
+            label_selector: given(&self.labels),
+            ..ListParams::default()
+        }
+    }
+
+    pub(super) fn watch_params(&self, lifetime: Duration) -> WatchParams {
+        let list = self.list_params();
+        WatchParams {
+            field_selector: list.field_selector,
+            label_selector: list.label_selector,
+            timeout: Some(lifetime.as_secs() as u32),
+            ..WatchParams::default()
         }
     }
 }
@@ -83,15 +85,37 @@ impl Api {
         path: &str,
         selection: &Selection,
     ) -> Result<Listing<T>, ApiError> {
+        self.pages(path, selection.list_params().limit(PAGE)).await
+    }
+
+    /// A read from the API server's cache, no older than `version`. `"0"` accepts any.
+    ///
+    /// It spares etcd, from which Kubernetes up to 1.30 reads every object of the kind for a
+    /// consistent list, whatever the selectors. It has no page size, which would go to etcd too.
+    pub(super) async fn list_cached<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        selection: &Selection,
+        version: &str,
+    ) -> Result<Listing<T>, ApiError> {
+        let params = selection.list_params().at(version);
+        self.pages(path, params.matching(VersionMatch::NotOlderThan))
+            .await
+    }
+
+    async fn pages<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        mut params: ListParams,
+    ) -> Result<Listing<T>, ApiError> {
         let mut items = Vec::new();
-        let mut next = String::new();
         loop {
             let page: Page<T> = self
-                .call(selection.call("list", path, &[("limit", PAGE), ("continue", &next)]))
+                .call(Call::read("list", Request::new(path).list(&params))?)
                 .await?;
             items.extend(page.items.unwrap_or_default());
-            next = page.metadata.r#continue;
-            if next.is_empty() {
+            params = params.continue_token(&page.metadata.r#continue);
+            if page.metadata.r#continue.is_empty() {
                 return Ok(Listing {
                     items,
                     resource_version: page.metadata.resource_version,

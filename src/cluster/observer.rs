@@ -9,7 +9,7 @@ use tokio::task::JoinHandle;
 
 use super::list::Selection;
 use super::{Api, Update, follow};
-use crate::model::{CsiNode, Facts, Feed, Interest, Node, Object, Pod};
+use crate::model::{CsiNode, Facts, Feed, Interest, Node, Object, OutOfTouch, Pod};
 
 /// While a node waits, this bounds what a silent watch can cost.
 const WATCH_WHILE_BUSY: Duration = Duration::from_secs(45);
@@ -99,7 +99,7 @@ impl Observer {
     /// Reads the Node afresh, on a new watch, when the old one has evidently missed something.
     pub fn resync(&mut self) {
         self.shared
-            .update(|facts| facts.in_touch = Err("reading the Node again".into()));
+            .update(|facts| facts.in_touch = Err(OutOfTouch::Rereading));
         self.node_watch = self.shared.watch_node();
     }
 }
@@ -135,7 +135,7 @@ impl Shared {
                 }
                 Update::Changed(node) => keep_newer(facts, node),
                 Update::Deleted(_) => facts.node = None,
-                Update::Broken(error) => facts.in_touch = Err(error.to_string()),
+                Update::Broken(error) => facts.in_touch = Err(OutOfTouch::Failed(error)),
             },
         )
     }

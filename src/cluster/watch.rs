@@ -1,13 +1,14 @@
-//! Follows objects for ever: lists them, watches from there, and starts over when that breaks.
+//! Follows objects for ever: lists them, watches from there, and catches up when that breaks.
 
 use std::convert::Infallible;
 use std::time::Duration;
 
 use http_body_util::BodyExt;
+use kube::core::{Request, Status};
 use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
 
-use super::api::{Api, Status, decode, unreachable};
+use super::api::{Api, Call, decode, unreachable};
 use super::list::Selection;
 use crate::model::{ApiError, Backoff, Object};
 
@@ -44,20 +45,14 @@ pub async fn follow<T: Object>(
     lifetime: impl Fn() -> Duration,
     mut sink: impl FnMut(Update<T>),
 ) -> Infallible {
-    let mut failures = 0;
-    let mut carried = Carried::default();
+    let mut state = State::default();
     loop {
-        let began = Instant::now();
-        let error = session(api, selection, &lifetime, &mut sink, &mut carried).await;
-        failures = if began.elapsed() > SILENCE + HEALTHY {
-            1
-        } else {
-            failures + 1
-        };
-        let wait = Backoff::OUTAGE.after(failures, error.retry_after(), fastrand::f64());
+        let Err(error) = list_and_watch(api, selection, &lifetime, &mut sink, &mut state).await;
+        state.failures += 1;
+        let wait = Backoff::OUTAGE.after(state.failures, error.retry_after(), fastrand::f64());
         // An expired resourceVersion is routine.
         if error.code() != Some(410) {
-            carried.warned = true;
+            state.warned = true;
             tracing::warn!(
                 "cannot watch {}, trying again in {wait:.1?}: {error}",
                 plural::<T>()
@@ -68,12 +63,16 @@ pub async fn follow<T: Object>(
     }
 }
 
-/// What one session leaves for the next.
+/// What outlasts a failure.
 #[derive(Default)]
-struct Carried {
-    /// So that the right to list alone does not look like being in sync.
+struct State {
+    /// The last `resourceVersion` seen. It is empty before the first list.
+    version: String,
+    /// Failures since a watch last worked.
+    failures: u32,
+    /// RBAC refused the last watch. A list that succeeds then does not mean that we are in sync.
     watch_refused: bool,
-    /// The log's last word on this watch is a failure.
+    /// A failure has been logged, and the recovery has not.
     warned: bool,
 }
 
@@ -81,57 +80,77 @@ fn plural<T: Object>() -> &'static str {
     T::PATH.rsplit('/').next().unwrap_or_default()
 }
 
+/// Goes on from the last version seen, with a list from the API server's cache.
+///
+/// A watch alone could go on from there too, but it does not say when it has caught up, and until
+/// then a check could pass on what is no longer true.
+async fn list<T: Object>(
+    api: &Api,
+    selection: &Selection,
+    version: &mut String,
+) -> Result<Vec<T>, ApiError> {
+    let listed = if version.is_empty() {
+        api.list(selection).await
+    } else {
+        api.list_cached(T::PATH, selection, version).await
+    };
+    match listed {
+        Ok(listing) => {
+            *version = listing.resource_version;
+            Ok(listing.items)
+        }
+        Err(error) => {
+            // The version is too old or, after etcd was restored from a backup, too new.
+            if matches!(error.code(), Some(410 | 504)) {
+                version.clear();
+            }
+            Err(error)
+        }
+    }
+}
+
 /// One list and the watches that follow it, up to the first failure.
-async fn session<T: Object>(
+async fn list_and_watch<T: Object>(
     api: &Api,
     selection: &Selection,
     lifetime: &impl Fn() -> Duration,
     sink: &mut impl FnMut(Update<T>),
-    carried: &mut Carried,
-) -> ApiError {
-    let listing = match api.list::<T>(selection).await {
-        Ok(listing) => listing,
-        Err(error) => return error,
-    };
-    let mut version = listing.resource_version;
-    let mut listed = Some(listing.items);
-    if let Some(items) = listed.take_if(|_| !carried.watch_refused) {
+    state: &mut State,
+) -> Result<Infallible, ApiError> {
+    let mut listed = Some(list(api, selection, &mut state.version).await?);
+    if let Some(items) = listed.take_if(|_| !state.watch_refused) {
         sink(Update::Listed(items));
     }
     loop {
         let lifetime = lifetime().mul_f64(1.0 - fastrand::f64() / 5.0);
-        let seconds = lifetime.as_secs().to_string();
-        let query = [
-            ("watch", "true"),
-            ("allowWatchBookmarks", "true"),
-            ("resourceVersion", &version),
-            ("timeoutSeconds", &seconds),
-        ];
-        let opened = api.open(selection.call("watch", T::PATH, &query)).await;
-        carried.watch_refused = opened
+        let request =
+            Request::new(T::PATH).watch(&selection.watch_params(lifetime), &state.version);
+        let opened = api.open(Call::read("watch", request)?).await;
+        state.watch_refused = opened
             .as_ref()
             .is_err_and(|error| error.code() == Some(403));
-        let body = match opened {
-            Ok(response) => response.into_body(),
-            Err(error) => return error,
-        };
-        if std::mem::take(&mut carried.warned) {
+        let body = opened?.into_body();
+        if std::mem::take(&mut state.warned) {
             tracing::info!("in touch again, and watching {}", plural::<T>());
         }
         if let Some(items) = listed.take() {
             sink(Update::Listed(items));
         }
         let began = Instant::now();
-        match timeout_at(began + lifetime + SILENCE, read(body, &mut version, sink)).await {
-            Ok(Ok(())) if began.elapsed() >= HEALTHY => {}
-            Ok(Ok(())) => {
-                return ApiError::Unreachable("the API server ended the watch early".into());
-            }
-            Ok(Err(error)) => return error,
-            Err(_) => {
-                api.reconnect();
-                return ApiError::Unreachable("the watch went silent".into());
-            }
+        let reading = read(body, &mut state.version, sink);
+        let Ok(ended) = timeout_at(began + lifetime + SILENCE, reading).await else {
+            api.reconnect();
+            return Err(ApiError::Unreachable("the watch went silent".into()));
+        };
+        let worked = began.elapsed() >= HEALTHY;
+        if worked {
+            state.failures = 0;
+        }
+        ended?;
+        if !worked {
+            return Err(ApiError::Unreachable(
+                "the API server ended the watch early".into(),
+            ));
         }
     }
 }
@@ -150,14 +169,14 @@ async fn read<T: Object>(
         for piece in data.split_inclusive(|byte| *byte == b'\n') {
             line.extend(piece);
             if line.ends_with(b"\n") {
-                take(&std::mem::take(&mut line), version, sink)?;
+                deliver(&std::mem::take(&mut line), version, sink)?;
             }
         }
     }
     Ok(())
 }
 
-fn take<T: Object>(
+fn deliver<T: Object>(
     line: &[u8],
     version: &mut String,
     sink: &mut impl FnMut(Update<T>),
@@ -165,7 +184,7 @@ fn take<T: Object>(
     let LineType { kind } = decode(line)?;
     if kind == "ERROR" {
         let Line {
-            object: Status { code, message },
+            object: Status { code, message, .. },
         } = decode(line)?;
         return Err(ApiError::Status {
             code,

@@ -11,12 +11,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use rustix::fs::{AtFlags, FileType, Mode, OFlags};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, StatxFlags};
 use rustix::io::Errno;
 use rustix::path::Arg;
 
 use super::Shortage;
-use super::stat::Stat;
+use super::stat::{Stat, WallTime};
 use crate::human;
 use crate::model::{Outcome, Verdict};
 
@@ -92,7 +92,7 @@ impl Fault {
                     rustix::process::geteuid().as_raw()
                 )
             }
-            Self::Os(Errno::LOOP) => format!("{subject} is a loop of links"),
+            Self::Os(Errno::LOOP) => format!("{subject} is a loop of symbolic links"),
             Self::Os(errno) => match Shortage::of_errno(errno) {
                 Some(shortage) => shortage.to_string(),
                 None => format!("{subject} cannot be read: {}", human::cause(&errno)),
@@ -175,6 +175,15 @@ impl Target {
             .map_or_else(|| self.dir.path.clone(), |name| self.dir.path.join(name))
     }
 
+    /// `None` where the filesystem does not record it.
+    pub fn birth_time(&self) -> Option<WallTime> {
+        let name = self.name.as_deref().unwrap_or_default();
+        let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
+        let stat = rustix::fs::statx(&self.dir.fd, name, flags, StatxFlags::BTIME).ok()?;
+        let known = stat.stx_mask & StatxFlags::BTIME.bits() != 0;
+        known.then(|| WallTime::new(stat.stx_btime.tv_sec, stat.stx_btime.tv_nsec.into()))
+    }
+
     pub fn into_dir(self) -> Result<Arc<Dir>, Fault> {
         if self.name.is_none() {
             Ok(self.dir)
@@ -204,7 +213,7 @@ impl From<Fault> for Stop {
     }
 }
 
-/// Lives for one look, as the roots may themselves be links that change.
+/// Lives for one attempt or scan, as the roots may themselves be links that change.
 pub struct Resolver {
     roots: Option<Vec<Root>>,
 }
@@ -278,7 +287,7 @@ impl Resolver {
                     }
                     Err(fault) => {
                         return Err(Stop {
-                            fault: self.censor(fault, &dir, &name, &steps),
+                            fault: self.hide_if_outside(fault, &dir, &name, &steps),
                             at: Some((dir, name)),
                         });
                     }
@@ -303,7 +312,7 @@ impl Resolver {
     }
 
     /// Keeps the reason for a failure only where the path was heading into an allowed root.
-    fn censor(&self, fault: Fault, dir: &Dir, name: &OsStr, rest: &[Step]) -> Fault {
+    fn hide_if_outside(&self, fault: Fault, dir: &Dir, name: &OsStr, rest: &[Step]) -> Fault {
         let mut heading = dir.path.join(name);
         heading.extend(rest.iter().rev().map_while(|step| match step {
             Step::Down(name) => Some(name),

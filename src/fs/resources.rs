@@ -1,8 +1,14 @@
-//! How many threads and how much memory the container allows.
+//! How many threads and descriptors, and how much memory, the container allows.
 
-use std::path::Path;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+use super::lock;
 
 const MIB: u64 = 1 << 20;
 /// A thread's buffers and stack take an eighth of this, so a pod with little memory and no CPU
@@ -18,30 +24,40 @@ pub fn threads() -> usize {
     (cores as u64).min(affordable).max(1) as usize
 }
 
+/// The container's, if it has one. It is read at most once a minute, because every scan asks.
 pub fn memory_limit() -> Option<u64> {
-    let membership = std::fs::read_to_string("/proc/self/cgroup").ok()?;
-    lowest_limit(&membership, Path::new("/sys/fs/cgroup"))
+    static LAST: Mutex<Option<(Instant, Option<u64>)>> = Mutex::new(None);
+    let recent = lock(&LAST).filter(|(read, _)| read.elapsed() < Duration::from_secs(60));
+    let (_, limit) = recent.unwrap_or_else(|| {
+        let reading = (Instant::now(), read_memory_limit());
+        *lock(&LAST) = Some(reading);
+        reading
+    });
+    limit
 }
 
-/// Reads cgroup v1 and v2, from the process's own group up: a container may see only the top.
-fn lowest_limit(membership: &str, mount: &Path) -> Option<u64> {
-    let groups = membership.lines().filter_map(|line| {
-        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
-        let group = Path::new(group.trim_start_matches('/'));
-        match controllers {
-            "" => Some((mount.to_owned(), group, "memory.max")),
-            "memory" => Some((mount.join("memory"), group, "memory.limit_in_bytes")),
-            _ => None,
-        }
-    });
-    groups
-        .flat_map(|(top, group, file)| {
-            group
-                .ancestors()
-                .map(move |group| top.join(group).join(file))
-        })
-        .filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok())
-        .min()
+fn read_memory_limit() -> Option<u64> {
+    let mut system = System::new().ok()?;
+    let us = sysinfo::get_current_pid().ok()?;
+    let only_us = ProcessesToUpdate::Some(&[us]);
+    system.refresh_processes_specifics(
+        only_us,
+        false,
+        ProcessRefreshKind::nothing().without_tasks(),
+    );
+    Some(system.process(us)?.cgroup_limits()?.total_memory)
+}
+
+/// Raises the soft limit on open files as far as is allowed and of use, and returns it.
+pub fn descriptor_limit() -> u64 {
+    /// Enough for every check that a node may have. Programs that `exec` runs inherit the limit,
+    /// and some are slow to start under a huge one.
+    const ENOUGH: u64 = 1 << 16;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let soft = current.unwrap_or(u64::MAX);
+    let wanted = maximum.unwrap_or(u64::MAX).min(ENOUGH).max(soft);
+    let current = Some(wanted);
+    setrlimit(Resource::Nofile, Rlimit { current, maximum }).map_or(soft, |()| wanted)
 }
 
 /// Memory that manifests hold, in the whole process.
@@ -69,33 +85,5 @@ impl Claim {
 impl Drop for Claim {
     fn drop(&mut self) {
         CLAIMED.fetch_sub(self.0, Relaxed);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_memory_limit_is_the_lowest_on_the_way_up_in_either_cgroup_version() {
-        let mount = tempfile::tempdir().unwrap();
-        for (file, limit) in [
-            ("pod/container/memory.max", "max\n"),
-            ("pod/memory.max", "1000\n"),
-            ("memory/memory.limit_in_bytes", "2000\n"),
-        ] {
-            let file = mount.path().join(file);
-            std::fs::create_dir_all(file.parent().unwrap()).unwrap();
-            std::fs::write(file, limit).unwrap();
-        }
-        assert_eq!(
-            lowest_limit("0::/pod/container\n", mount.path()),
-            Some(1000)
-        );
-        assert_eq!(
-            lowest_limit("5:cpu:/pod\n4:memory:/not/seen\n", mount.path()),
-            Some(2000)
-        );
-        assert_eq!(lowest_limit("0::/\n", mount.path()), None);
     }
 }

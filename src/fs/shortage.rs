@@ -3,8 +3,10 @@
 use std::error::Error;
 use std::io;
 
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
+use crate::human;
 use crate::model::Verdict;
 
 /// What nodegate has run out of. It says nothing about the node, so it is never a `Fail`.
@@ -29,6 +31,19 @@ impl Shortage {
             Errno::NOMEM | Errno::NOBUFS => Some(Self::Memory),
             _ => None,
         }
+    }
+
+    /// Whether descriptors are so nearly gone that a call which has just failed may have lacked one.
+    pub fn now() -> Option<Self> {
+        const SPARE: usize = 4;
+        let open = |_| rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        let spare: Result<Vec<_>, _> = (0..SPARE).map(open).collect();
+        spare.err().and_then(Self::of_errno)
+    }
+
+    /// The verdict for an attempt that ended in `error`: `Fail` with its cause, unless it is ours.
+    pub fn or_fail(error: &(dyn Error + 'static)) -> Verdict {
+        Self::of(error).map_or_else(|| Verdict::fail(human::cause(error)), Verdict::from)
     }
 
     /// Looks through `error` and all its causes.

@@ -24,7 +24,7 @@ impl WallTime {
         Self(since_epoch.as_nanos() as i64)
     }
 
-    fn new(seconds: i64, nanos: i64) -> Self {
+    pub(super) fn new(seconds: i64, nanos: i64) -> Self {
         Self(
             seconds
                 .saturating_mul(NANOS_PER_SECOND)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::{CsiNode, Node, Pod};
+use super::{ApiError, CsiNode, Node, Pod};
 use crate::gate::Kind;
 use crate::gate::kind::Watch;
 
@@ -12,12 +12,29 @@ pub struct Facts {
     /// As last seen, even while out of touch. `None` before the first read and once it is deleted.
     pub node: Option<Arc<Node>>,
     /// Since when the Node has been followed with no failure, or else why it is not.
-    pub in_touch: Result<Instant, String>,
+    pub in_touch: Result<Instant, OutOfTouch>,
     pub pods: Feed<Pod>,
     /// At most one.
     pub csi_nodes: Feed<CsiNode>,
     /// When anything that a check reads last changed. An attempt that ended earlier is out of date.
     pub changed: Instant,
+}
+
+/// Why the watch on the Node is not in sync.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum OutOfTouch {
+    #[error("the Node has not been read yet")]
+    NotRead,
+    #[error("reading the Node again")]
+    Rereading,
+    #[error(transparent)]
+    Failed(ApiError),
+}
+
+impl OutOfTouch {
+    pub fn is_forbidden(&self) -> bool {
+        matches!(self, Self::Failed(error) if error.code() == Some(403))
+    }
 }
 
 /// The objects of one watch.
@@ -41,7 +58,7 @@ impl Facts {
     pub fn unknown(now: Instant) -> Self {
         Self {
             node: None,
-            in_touch: Err("the Node has not been read yet".into()),
+            in_touch: Err(OutOfTouch::NotRead),
             pods: Feed::default(),
             csi_nodes: Feed::default(),
             changed: now,

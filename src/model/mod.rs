@@ -9,7 +9,7 @@ pub mod state;
 mod verdict;
 
 pub use backoff::Backoff;
-pub use facts::{Facts, Feed, Interest};
+pub use facts::{Facts, Feed, Interest, OutOfTouch};
 pub use objects::{CONDITION_PREFIX, Condition, CsiNode, Node, Object, Pod};
 pub use plan::{Action, ApiError, Change, DELETING_NODE, Event, NodePatch, Plan, Run, RunId};
 pub use report::{CheckReport, GateReport, Reason, Report};

@@ -32,6 +32,7 @@ pub struct Metadata {
     pub creation_timestamp: Option<Timestamp>,
     #[serde(deserialize_with = "any_time")]
     pub deletion_timestamp: Option<Timestamp>,
+    pub deletion_grace_period_seconds: Option<i64>,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub owner_references: Vec<Owner>,
@@ -148,6 +149,7 @@ pub struct Pod {
 #[serde(default, rename_all = "camelCase")]
 pub struct PodStatus {
     pub phase: String,
+    pub reason: String,
     pub conditions: Vec<Condition>,
     pub init_container_statuses: Vec<ContainerStatus>,
     pub container_statuses: Vec<ContainerStatus>,
@@ -164,6 +166,14 @@ pub struct ContainerStatus {
 #[serde(default)]
 pub struct ContainerState {
     pub waiting: Option<ContainerWaiting>,
+    pub terminated: Option<ContainerTerminated>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerTerminated {
+    #[serde(deserialize_with = "any_time")]
+    pub finished_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

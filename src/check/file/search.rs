@@ -132,7 +132,7 @@ impl Descent<'_, '_> {
         }
         let found = match self.search.paths.trace(path) {
             Ok(found) => found,
-            Err(stop) => return self.stumble(path, stop.fault),
+            Err(stop) => return self.report(path, stop.fault),
         };
         let Some(part) = part else {
             return (self.visit)(Ok(found));
@@ -144,11 +144,11 @@ impl Descent<'_, '_> {
             self.enter(path, index + 1)?;
         }
         self.list(&found, part, index)
-            .unwrap_or_else(|fault| self.stumble(path, fault))
+            .unwrap_or_else(|fault| self.report(path, fault))
     }
 
-    /// What is missing is simply no match. Anything else may hide one.
-    fn stumble(&mut self, path: &Path, fault: Fault) -> ControlFlow<()> {
+    /// A missing path is simply no match. Any other fault may hide a match, so the visitor is told.
+    fn report(&mut self, path: &Path, fault: Fault) -> ControlFlow<()> {
         if fault.is_missing() {
             return ControlFlow::Continue(());
         }

@@ -1,7 +1,7 @@
 //! Runs a program so that nothing of it is left afterwards: no process and no zombie.
 //!
 //! Each program leads a process group, which is killed when it ends. What has left that group is a
-//! stray: it becomes our child once its parent is gone, and is ended then.
+//! stray. It becomes our child once its parent is gone, and is ended then.
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -24,7 +24,7 @@ const PAUSE: Duration = Duration::from_millis(2);
 /// The programs that are being started or are running.
 static PROGRAMS: Mutex<Vec<Arc<Mutex<Stage>>>> = Mutex::new(Vec::new());
 /// Our own group, and those of any children that we had before the first program.
-static BYSTANDERS: OnceLock<Vec<i32>> = OnceLock::new();
+static UNRELATED_GROUPS: OnceLock<Vec<i32>> = OnceLock::new();
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Stage {
@@ -36,9 +36,9 @@ enum Stage {
 
 /// The handle of whoever waits for the program. Dropping it ends the program.
 #[derive(Default)]
-pub struct Leash(Arc<Mutex<Stage>>);
+pub struct Program(Arc<Mutex<Stage>>);
 
-impl Leash {
+impl Program {
     /// Work for a thread: it blocks until the program has ended.
     pub fn run(&self, mut command: Command) -> impl FnOnce() -> io::Result<ExitStatus> + use<> {
         let stage = self.0.clone();
@@ -48,7 +48,7 @@ impl Leash {
             .stderr(Stdio::null())
             .process_group(0);
         move || {
-            BYSTANDERS.get_or_init(adopt_orphans);
+            UNRELATED_GROUPS.get_or_init(adopt_orphans);
             lock(&PROGRAMS).push(stage.clone());
             let status = supervise(&mut command, &stage);
             lock(&PROGRAMS).retain(|other| !Arc::ptr_eq(other, &stage));
@@ -58,7 +58,7 @@ impl Leash {
     }
 }
 
-impl Drop for Leash {
+impl Drop for Program {
     fn drop(&mut self) {
         let mut stage = lock(&self.0);
         match *stage {
@@ -70,7 +70,7 @@ impl Drop for Leash {
 
 /// Waits briefly for what is left of the programs to go. Call it last, once no check is running.
 pub fn await_programs() {
-    if BYSTANDERS.get().is_some() {
+    if UNRELATED_GROUPS.get().is_some() {
         repeat_until(|| lock(&PROGRAMS).is_empty());
         repeat_until(no_strays_left);
     }
@@ -94,7 +94,7 @@ fn supervise(command: &mut Command, stage: &Mutex<Stage>) -> io::Result<ExitStat
     status
 }
 
-/// In one step, so that the leash never signals an id that is free again.
+/// In one step, so that a `Program` never signals an id that is free again.
 fn reap(mut exited: Child, stage: &Mutex<Stage>) -> io::Result<ExitStatus> {
     let mut stage = lock(stage);
     *stage = Stage::Over;
@@ -112,7 +112,10 @@ fn adopt_orphans() -> Vec<i32> {
     // A sandbox may refuse, and groups still end.
     let _ = set_child_subreaper(Some(getpid()));
     let everyone = children().into_iter().chain([getpid()]);
-    everyone.filter_map(kin).map(|kin| kin.group).collect()
+    everyone
+        .filter_map(membership)
+        .map(|member| member.group)
+        .collect()
 }
 
 fn repeat_until(mut done: impl FnMut() -> bool) {
@@ -126,19 +129,21 @@ fn repeat_until(mut done: impl FnMut() -> bool) {
 fn no_strays_left() -> bool {
     // Held throughout, so that no program starts unnoticed and no other thread reaps a stray.
     let programs = lock(&PROGRAMS);
-    let mut spared_groups = BYSTANDERS.get().cloned().unwrap_or_default();
+    let mut spared_groups = UNRELATED_GROUPS.get().cloned().unwrap_or_default();
     let mut spared_session = None;
     for stage in programs.iter() {
         match *lock(stage) {
             Stage::Running(leader) => spared_groups.push(leader.as_raw_pid()),
             // All that is known of its child is the session. It looks for strays itself later.
-            Stage::Starting | Stage::Over => spared_session = kin(getpid()).map(|us| us.session),
+            Stage::Starting | Stage::Over => {
+                spared_session = membership(getpid()).map(|us| us.session)
+            }
         }
     }
     let mut strays = children();
     strays.retain(|child| {
-        kin(*child).is_some_and(|kin| {
-            !spared_groups.contains(&kin.group) && spared_session != Some(kin.session)
+        membership(*child).is_some_and(|member| {
+            !spared_groups.contains(&member.group) && spared_session != Some(member.session)
         })
     });
     for stray in &strays {
@@ -164,18 +169,18 @@ fn children() -> Vec<Pid> {
         .collect()
 }
 
-/// Not `Pid`s: each is 0 where its leader is outside our PID namespace.
-struct Kin {
+/// A process's group and session. These are not `Pid`s, because each is 0 where its leader is outside our PID namespace.
+struct Membership {
     group: i32,
     session: i32,
 }
 
-fn kin(process: Pid) -> Option<Kin> {
+fn membership(process: Pid) -> Option<Membership> {
     let stat = std::fs::read(format!("/proc/{}/stat", process.as_raw_pid())).ok()?;
     let stat = String::from_utf8_lossy(&stat);
     // The name, in parentheses, may hold anything. The state and the parent come next.
     let mut fields = stat.rsplit_once(") ")?.1.split(' ').skip(2);
-    Some(Kin {
+    Some(Membership {
         group: fields.next()?.parse().ok()?,
         session: fields.next()?.parse().ok()?,
     })

@@ -1,33 +1,8 @@
-//! Probes that only read the facts. A watch that is not in sync is never a pass.
+//! Reads the facts for a probe. A watch that is not in sync is never a pass.
 
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
-
-use crate::check::{Attempt, Context, Judged, Probe, settle};
 use crate::model::{Facts, Feed, Node, Verdict};
-
-pub struct FromFacts<Spec> {
-    spec: Spec,
-    context: Context,
-    judge: fn(&Spec, &Facts) -> Judged,
-}
-
-impl<Spec> FromFacts<Spec> {
-    pub fn new(spec: Spec, context: Context, judge: fn(&Spec, &Facts) -> Judged) -> Self {
-        Self {
-            spec,
-            context,
-            judge,
-        }
-    }
-}
-
-impl<Spec: Send + Sync> Probe for FromFacts<Spec> {
-    fn attempt(&mut self, _: Attempt) -> BoxFuture<'_, Verdict> {
-        Box::pin(async { settle((self.judge)(&self.spec, &self.context.facts.borrow())) })
-    }
-}
 
 pub fn node(facts: &Facts) -> Result<&Node, Verdict> {
     facts

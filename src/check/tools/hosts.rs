@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use url::Host;
 
 use crate::check::Context;
-use crate::fs::threads;
+use crate::fs::{Shortage, threads};
 use crate::gate::Allow;
 use crate::human;
 use crate::model::Verdict;
@@ -63,10 +63,10 @@ async fn look_up(name: String) -> Result<Vec<IpAddr>, Verdict> {
     threads::run(format!("resolve {name}"), move |_| {
         match (name.as_str(), 0).to_socket_addrs() {
             Ok(addresses) => Ok(addresses.map(|address| address.ip()).collect()),
-            Err(error) => Err(Verdict::fail(format!(
-                "cannot resolve {name}: {}",
-                human::cause(&error)
-            ))),
+            Err(error) => Err(match Shortage::of(&error) {
+                Some(shortage) => shortage.into(),
+                None => Verdict::fail(format!("cannot resolve {name}: {}", human::cause(&error))),
+            }),
         }
     })
     .await?

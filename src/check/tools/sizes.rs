@@ -1,4 +1,4 @@
-//! Holds a size to a minimum.
+//! Compares a size with a minimum.
 
 use crate::human;
 use crate::model::Verdict;

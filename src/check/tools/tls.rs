@@ -9,10 +9,11 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{
-    ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
-    WantsVerifier,
+    CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore,
+    SignatureScheme, WantsVerifier,
 };
 
+use crate::fs::Shortage;
 use crate::model::Verdict;
 
 /// Trusts the certificates in a `caFile`.
@@ -31,14 +32,21 @@ pub fn trusting(pem: &[u8]) -> Result<ClientConfig, Verdict> {
         .with_no_client_auth())
 }
 
-/// Trusts the system's store, which is read once. May block.
+/// Trusts the system's store, which is kept once it has been read. May block.
 pub fn trusting_system() -> Result<ClientConfig, Verdict> {
     static ROOTS: OnceLock<Arc<RootCertStore>> = OnceLock::new();
-    let roots = ROOTS.get_or_init(|| {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        Arc::new(roots)
-    });
+    let roots = match ROOTS.get() {
+        Some(roots) => roots,
+        None => {
+            let loaded = rustls_native_certs::load_native_certs();
+            if let Some(shortage) = loaded.errors.iter().find_map(|error| Shortage::of(error)) {
+                return Err(shortage.into());
+            }
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(loaded.certs);
+            ROOTS.get_or_init(|| Arc::new(roots))
+        }
+    };
     if roots.is_empty() {
         return Err(Verdict::unusable(
             "there is no CA store here; give the check `caFile` or `insecureSkipVerify`",
@@ -47,6 +55,30 @@ pub fn trusting_system() -> Result<ClientConfig, Verdict> {
     Ok(builder()?
         .with_root_certificates(roots.clone())
         .with_no_client_auth())
+}
+
+/// Whether a request failed because no trusted CA has signed the server's certificate.
+pub fn is_untrusted(error: &(dyn std::error::Error + 'static)) -> bool {
+    // An I/O error's `source` skips the error that it wraps.
+    let mut causes = std::iter::successors(Some(error), |&error| {
+        match error.downcast_ref::<std::io::Error>() {
+            Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
+            None => error.source(),
+        }
+    });
+    let refusal = causes.find_map(|cause| cause.downcast_ref::<Error>());
+    refusal.is_some_and(|refusal| {
+        *refusal == Error::InvalidCertificate(CertificateError::UnknownIssuer) || is_a_ca(refusal)
+    })
+}
+
+/// Whether the server presented a CA's certificate as its own, as a self-signed one often is.
+fn is_a_ca(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::InvalidCertificate(CertificateError::Other(other))
+            if matches!(other.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity))
+    )
 }
 
 fn provider() -> Arc<CryptoProvider> {
@@ -80,10 +112,7 @@ impl ServerCertVerifier for ListedOrChained {
             .verify_server_cert(presented, intermediates, name, ocsp, now)
         {
             // webpki judges the dates before it gets to this error, which leaves only the name.
-            Err(error)
-                if format!("{error:?}").contains("CaUsedAsEndEntity")
-                    && self.listed.contains(presented) =>
-            {
+            Err(error) if is_a_ca(&error) && self.listed.contains(presented) => {
                 verify_server_name(&ParsedCertificate::try_from(presented)?, name)?;
                 Ok(ServerCertVerified::assertion())
             }

@@ -401,7 +401,7 @@ impl World {
                 Feed::default()
             };
         } else {
-            facts.in_touch = Err("down".into());
+            facts.in_touch = Err(crate::model::OutOfTouch::Rereading);
         }
         if !facts.alike_to_checks(&before) {
             facts.changed = now;

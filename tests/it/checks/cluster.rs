@@ -205,6 +205,61 @@ fn a_ready_condition_from_before_the_reboot_does_not_count() {
 }
 
 #[test]
+fn a_new_pod_that_turned_ready_before_the_clock_stepped_forward_counts() {
+    let node = Node::builder().create();
+    let pod = Pod::on(&node).daemon_set("plugin").create();
+    // What a step of two minutes leaves, a minute after the boot.
+    let stamp = jiff::Timestamp::now() - jiff::SignedDuration::from_secs(uptime() + 60);
+    let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": stamp});
+    pod.set_status(json!({"phase": "Running", "conditions": [ready]}));
+    expect_with(
+        &mut about(&node),
+        &[(daemon_set("plugin"), "Pass", "is Ready")],
+    );
+}
+
+#[test]
+fn a_pod_that_was_interrupted_and_exited_with_0_has_not_succeeded() {
+    let node = Node::builder().create();
+    let kept = json!({"metadata": {"finalizers": ["example.com/keep"]}});
+    let pod = |app| Pod::on(&node).label("app", app).with(kept.clone()).create();
+    let finish = |pod: &Pod, at: &str, mut status: Value| {
+        merge(
+            &mut status,
+            json!({"phase": "Succeeded", "containerStatuses": [{
+                "name": "main", "image": "i", "imageID": "i", "ready": false, "restartCount": 0,
+                "state": {"terminated": {"exitCode": 0, "finishedAt": at}},
+            }]}),
+        );
+        pod.set_status(status);
+    };
+    let now = || jiff::Timestamp::now().to_string();
+    let disrupted = |reason| json!({"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": reason, "lastTransitionTime": now()}]});
+    let [drained, squeezed, shut_down, deleted, tidied] =
+        ["drained", "squeezed", "shut-down", "deleted", "tidied"].map(pod);
+    let eviction = disrupted("EvictionByEvictionAPI");
+    finish(&drained, &now(), eviction);
+    finish(&squeezed, LONG_AGO, disrupted("TerminationByKubelet"));
+    finish(&shut_down, &now(), json!({"reason": "Terminated"}));
+    deleted.terminate();
+    finish(&deleted, &now(), json!({}));
+    finish(&tidied, LONG_AGO, disrupted("EvictionByEvictionAPI"));
+    tidied.terminate();
+
+    let app = |app| json!({"pod": {"namespace": "default", "selector": {"app": app}, "state": "Succeeded"}});
+    expect_with(
+        &mut about(&node),
+        &[
+            (app("drained"), "Fail", "interrupted"),
+            (app("squeezed"), "Fail", "interrupted"),
+            (app("shut-down"), "Fail", "interrupted"),
+            (app("deleted"), "Fail", "interrupted"),
+            (app("tidied"), "Pass", "has Succeeded"),
+        ],
+    );
+}
+
+#[test]
 fn wait_follows_the_cluster_once_it_is_given_a_node() {
     let node = Node::builder().create();
     let gate = gate_of([

@@ -55,8 +55,6 @@ fn size_text_and_age_must_all_hold() {
     write(at("state"), b"\xff state: ready\n");
     write(at("just"), "x".repeat(MIB - 5) + "ready, and more");
     write(at("late"), "x".repeat(MIB - 4) + "ready");
-    let old = File::create(at("old")).unwrap();
-    old.set_modified(UNIX_EPOCH).unwrap();
     let with = |name, fields| file(at(name), fields);
     let all = |text| json!({"minSize": 15, "contains": text, "sinceBoot": true});
     expect(&[
@@ -84,11 +82,6 @@ fn size_text_and_age_must_all_hold() {
             "Fail",
             "first 1 MiB",
         ),
-        (
-            with("old", json!({"sinceBoot": true})),
-            "Fail",
-            "before this boot",
-        ),
         // Such files say that they are empty.
         (
             file("/proc/self/status", json!({"contains": "nodegate"})),
@@ -96,6 +89,61 @@ fn size_text_and_age_must_all_hold() {
             "",
         ),
     ]);
+}
+
+#[test]
+fn a_marker_copied_in_this_boot_counts_although_it_keeps_an_old_mtime() {
+    let dir = scratch();
+    let marker = dir.path().join("copied");
+    File::create(&marker)
+        .unwrap()
+        .set_modified(UNIX_EPOCH)
+        .unwrap();
+    expect(&[(file(marker, json!({"sinceBoot": true})), "Pass", "")]);
+}
+
+#[test]
+fn a_marker_from_before_this_boot_does_not_count_even_after_a_chmod() {
+    let dir = scratch();
+    let [old, rewritten] = ["old", "rewritten"].map(|name| dir.path().join(name));
+    write(&old, "");
+    write(&rewritten, "");
+    let made = uptime();
+    eventually("the markers to be older than a boot", || {
+        uptime() > made + 3
+    });
+    // In this time namespace, the machine has only just booted.
+    let offset = format!("--boottime=-{}", uptime());
+    let mut rebooted =
+        super::sandbox::nodegate_under(&["unshare", "--map-root-user", "--time", &offset]);
+    fs::set_permissions(&old, fs::metadata(&old).unwrap().permissions()).unwrap();
+    write(&rewritten, "again");
+    let since_boot = |path| file(path, json!({"sinceBoot": true}));
+    expect_with(
+        &mut rebooted,
+        &[
+            (since_boot(old), "Fail", "before this boot"),
+            (since_boot(rewritten), "Pass", ""),
+        ],
+    );
+}
+
+#[test]
+fn names_that_would_drive_a_terminal_are_escaped_in_json_and_status() {
+    let dir = scratch();
+    write(dir.path().join("a\u{9b}2J\u{202e}txt.lock"), "");
+    let cases = [(
+        file(dir.path().join("*.lock"), json!({"absent": true})),
+        "Fail",
+        "txt.lock",
+    )];
+    let node = held_by([cases[0].0.clone()]);
+    let agent = Agent::on(&node).allow_path(dir.path()).listen().start();
+    await_verdicts(&agent, &cases);
+    for json in [expect(&cases).stdout, agent.http_get("/status").1] {
+        assert!(!json.contains(['\u{9b}', '\u{202e}']), "{json:?}");
+        assert!(json.contains("202e"), "{json:?}");
+    }
 }
 
 #[test]

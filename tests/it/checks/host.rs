@@ -63,6 +63,45 @@ fn a_process_is_found_by_its_whole_name_while_it_lives() {
 }
 
 #[test]
+fn a_script_is_found_behind_its_interpreter_but_not_among_arguments() {
+    let dir = scratch();
+    let names = ["env", "options", "argument", "code"]
+        .map(|name| format!("{name}-{}.sh", std::process::id()));
+    let [by_env, with_options, argument, in_code] =
+        names.each_ref().map(|name| dir.path().join(name));
+    write(&with_options, IDLE);
+    // Written by another process, so that no fork of this one can have it open when it is run.
+    let install = r#"printf '#!/usr/bin/env sh\n%s\n' "$1" >"$0"; chmod +x "$0""#;
+    Command::new("sh")
+        .args(["-c", install])
+        .arg(&by_env)
+        .arg(IDLE)
+        .run()
+        .succeeds();
+    let running = [
+        Command::new(by_env).arg(argument).start(),
+        Command::new("bash")
+            .args(["-eo", "pipefail"])
+            .arg(with_options)
+            .start(),
+        Command::new("sh")
+            .arg("-c")
+            .arg(format!("{IDLE}; {}", in_code.display()))
+            .start(),
+    ];
+    running
+        .iter()
+        .for_each(|script| drop(script.await_log("up")));
+    let named = |index: usize| json!({"process": names[index]});
+    expect(&[
+        (named(0), "Pass", "running"),
+        (named(1), "Pass", "running"),
+        (named(2), "Fail", "not running"),
+        (named(3), "Fail", "not running"),
+    ]);
+}
+
+#[test]
 fn a_process_check_that_sees_only_its_pod_names_host_pid() {
     let unusable = [(json!({"process": "nodegate"}), "Unusable", "hostPID")];
     expect_with(&mut nodegate_under(&AS_PID_1), &unusable);

@@ -7,6 +7,7 @@ mod guards;
 mod host;
 mod mount;
 mod network;
+mod own_trouble;
 mod real_servers;
 mod watches;
 
@@ -103,6 +104,11 @@ fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
 /// Mount points and messages have their links resolved, and the temporary directory may be one.
 fn scratch() -> tempfile::TempDir {
     tempfile::tempdir_in(std::env::temp_dir().canonicalize().unwrap()).unwrap()
+}
+
+/// In whole seconds.
+fn uptime() -> i64 {
+    rustix::time::clock_gettime(rustix::time::ClockId::Boottime).tv_sec
 }
 
 /// The number in one field of `/proc/PID/status`.

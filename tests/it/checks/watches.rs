@@ -165,3 +165,45 @@ fn a_watch_that_is_forbidden_names_the_right_and_recovers_once_it_is_granted() {
     denial.remove();
     node.await_reason("gate", "Released");
 }
+
+#[test]
+fn a_broken_watch_goes_on_from_its_last_version_and_spares_etcd() {
+    let node = held_by([daemon_set("plugin")]);
+    let proxy = Proxy::to(cluster());
+    let agent = Agent::on(&node).through(&proxy).listen().start();
+    let pod = Pod::on(&node).daemon_set("plugin").create();
+    pod.set_ready(false);
+    await_verdict(&agent, "Fail", "is not Ready");
+    let lists = || proxy.matching(|request| is_about_pods(request) && !request.is_watch());
+
+    proxy.go_down();
+    await_verdict(&agent, "Pending", "not in sync");
+    // A version that the server does not have is given up.
+    let too_new = proxy.add(Rule::on(is_about_pods).times(1).answer(504));
+    pod.set_ready(true);
+    proxy.come_up();
+    node.await_reason("gate", "Released");
+    let lists = lists();
+    let (fresh, resumed) = lists[1..].split_last().unwrap();
+    assert_eq!(too_new.hits(), 1);
+    assert!(!fresh.query.contains("resourceVersion"), "{fresh:?}");
+    assert!(!resumed.is_empty());
+    for list in resumed {
+        let cached = list.query.contains("resourceVersionMatch=NotOlderThan");
+        assert!(cached && !list.query.contains("limit="), "{list:?}");
+    }
+}
+
+#[test]
+fn the_backoff_grows_while_the_api_server_accepts_and_never_answers() {
+    let node = held_by([never()]);
+    let proxy = Proxy::to(cluster());
+    proxy.add(Rule::on(|_| true).hang());
+    let agent = Agent::on(&node).through(&proxy).start();
+    let second_pause = eventually_some("two failures", || {
+        let logs = agent.logs();
+        let pause = logs.split("trying again in ").nth(2)?.split_once("ms")?.0;
+        pause.parse::<f64>().ok()
+    });
+    assert!(second_pause >= 250.0, "{}", agent.logs());
+}
