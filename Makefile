@@ -38,7 +38,8 @@ lint: ## Check formatting, and run clippy and shellcheck
 fmt: ## Format the code
 	cargo fmt
 
-manifests: ## Render manifests/nodegate.yaml from the chart
+manifests: ## Put the gates' schema into the chart's, and render manifests/nodegate.yaml
+	UPDATE_CHART_SCHEMA=1 cargo test --locked --quiet --bin nodegate the_chart_schema_is_current
 	rendered=$$(scripts/render-manifests) && printf '%s\n' "$$rendered" >manifests/nodegate.yaml
 
 image: ## Build the image IMAGE with docker, podman or buildah (ENGINE, IMAGE_FLAGS)

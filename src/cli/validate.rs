@@ -1,4 +1,4 @@
-//! `nodegate validate`: judges the gates in files, for CI.
+//! `nodegate validate`: checks the gates in files, for CI.
 
 use std::path::{Path, PathBuf};
 
@@ -15,16 +15,20 @@ use crate::validate::{BOUNDS, Findings, Form, Severity, validate};
 /// Find mistakes in gates, with no cluster
 #[derive(Args)]
 #[command(after_help = "\
-Exit codes: 0 valid, even with warnings; 1 not valid; 2 a file cannot be read.
+Exit codes: 0 valid; 1 not valid, or a warning under --strict; 2 a file cannot be read.
 
 Examples:
   nodegate validate gates.yaml values.yaml nodepool.yaml
-  kubectl kustomize . | nodegate validate -
+  kubectl kustomize . | nodegate validate --strict -
   nodegate validate -o json manifests/*.yaml")]
 pub struct Arguments {
     /// A gate, a gates file, the chart's values or any manifests; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+
+    /// Exit with 1 on a warning too
+    #[arg(long)]
+    strict: bool,
 
     /// How to print the problems
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
@@ -58,8 +62,9 @@ pub fn run(arguments: &Arguments) -> Answer {
             unreadable += 1;
             failure(why)
         });
-        let has_error = |(severity, _): &(Severity, _)| *severity == Severity::Error;
-        let sound = !findings.problems.iter().any(has_error);
+        let fails =
+            |(severity, _): &(Severity, _)| arguments.strict || *severity == Severity::Error;
+        let sound = !findings.problems.iter().any(fails);
         valid &= sound;
         if arguments.output == Format::Text {
             print(&display_name(file), &findings, sound);

@@ -22,7 +22,7 @@ pub fn for_editors() -> Value {
     })
 }
 
-fn definitions() -> Map<String, Value> {
+pub(super) fn definitions() -> Map<String, Value> {
     let mut gate = Gate::schema();
     gate["properties"][file::SELECTOR] = described(
         reference("selector"),

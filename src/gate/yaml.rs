@@ -28,6 +28,8 @@ pub struct Source {
     /// In bytes, after any byte order mark.
     pub offset: usize,
     pub quote: Option<char>,
+    /// It has no quotes, block indicator or tag, so other tools may read it as a number or a boolean.
+    pub plain: bool,
 }
 
 /// Children are shared, so an alias costs no memory.
@@ -44,6 +46,8 @@ pub enum Value {
 pub struct Entry {
     pub key: Arc<str>,
     pub at: Position,
+    /// As [`Source::plain`].
+    pub plain_key: bool,
     pub value: Node,
 }
 
@@ -91,6 +95,16 @@ impl Node {
         } else {
             None
         }
+    }
+
+    /// Empty unless there is text at the end of this path of keys.
+    pub fn text_at(&self, path: &[&str]) -> &str {
+        self.find(path).and_then(Self::as_text).unwrap_or_default()
+    }
+
+    /// Empty unless there is a list at the end of this path of keys.
+    pub fn items_at(&self, path: &[&str]) -> &[Node] {
+        self.find(path).map_or(&[], Self::items)
     }
 
     pub fn is_null(&self) -> bool {
@@ -220,7 +234,11 @@ impl Builder {
                         value,
                         weight,
                         depth: 0,
-                        source: start.byte_offset().map(|offset| Source { offset, quote }),
+                        source: start.byte_offset().map(|offset| Source {
+                            offset,
+                            quote,
+                            plain: bare,
+                        }),
                     },
                     anchor,
                 )
@@ -319,6 +337,7 @@ fn pair_up(children: Vec<Node>) -> Result<Value, Problem> {
             _ => entries.push(Entry {
                 key: text,
                 at: key.at,
+                plain_key: key.source.is_some_and(|source| source.plain),
                 value,
             }),
         }

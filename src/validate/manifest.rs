@@ -1,10 +1,12 @@
-//! The gates in manifests: annotations at any depth, and a gates file in a ConfigMap.
+//! The gates in manifests: annotations at any depth, a gates file in a ConfigMap, and a release's values.
 
 use std::collections::HashSet;
 
-use super::{Findings, NodePool, Setting};
+use super::release::{self, Release};
+use super::{Agent, Findings, NodePool, Setting, values};
 use crate::gate::file::{self, GatesFile};
 use crate::gate::problem::{nearest, quoted};
+use crate::gate::sources::DEFAULT_ANNOTATION_PREFIX;
 use crate::gate::yaml::{self, Entry, Node};
 use crate::gate::{Taint, TaintPattern};
 
@@ -38,33 +40,61 @@ fn names_annotations(key: &str) -> bool {
     key.to_ascii_lowercase().ends_with("annotations")
 }
 
-pub fn judge(tree: &Node, text: &str, prefix: &str, findings: &mut Findings) {
-    let mut walk = Walk {
-        text,
-        prefix,
-        findings,
-    };
-    walk.visit(tree, "", tree);
+/// Every object in these documents, with the items of a `List` in its place.
+pub fn objects(documents: &[Node]) -> Vec<&Node> {
+    let mut found = Vec::new();
+    for tree in documents {
+        found.push(tree);
+        found.extend(objects(tree.items()));
+        found.extend(objects(tree.items_at(&["items"])));
+    }
+    found
 }
 
-struct Walk<'a> {
+/// Goes through the manifests of one file.
+pub struct Walk<'a> {
+    /// The whole file.
     text: &'a str,
     prefix: &'a str,
+    agents: &'a [Agent],
     findings: &'a mut Findings,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    pub fn new(
+        text: &'a str,
+        prefix: &'a str,
+        agents: &'a [Agent],
+        findings: &'a mut Findings,
+    ) -> Self {
+        let prefix = match agents {
+            [only] if prefix == DEFAULT_ANNOTATION_PREFIX && !only.annotation_prefix.is_empty() => {
+                &only.annotation_prefix
+            }
+            _ => prefix,
+        };
+        Self {
+            text,
+            prefix,
+            agents,
+            findings,
+        }
+    }
+
+    pub fn document(&mut self, tree: &Node) {
+        self.visit(tree, "", tree);
+    }
+
     /// `node` is the value of `key`, somewhere in `object`.
     fn visit(&mut self, node: &Node, key: &str, object: &Node) {
         let is_object = node.get("apiVersion").and(node.get("kind")).is_some();
         let object = if is_object { node } else { object };
+        for release in release::in_object(node) {
+            self.release(&release);
+        }
         if key == "data" && kind_of(object) == "ConfigMap" {
-            let files = node.entries().iter();
-            for entry in files.filter(|entry| holds_gates_file(entry, object)) {
-                self.findings
-                    .within(&entry.value, self.text, |inner, text| {
-                        inner.gates_file(GatesFile::parse(text), &Setting::default());
-                    });
+            for entry in node.entries() {
+                self.config_file(entry, object);
             }
         } else if names_annotations(key) {
             self.annotations(node, object);
@@ -83,6 +113,52 @@ impl Walk<'_> {
         }
     }
 
+    fn release(&mut self, release: &Release<'_>) {
+        let examine = |findings: &mut Findings, tree: &Node| {
+            for tree in release::our_values(tree, release.is_ours) {
+                values::examine(tree, release.complete, findings);
+            }
+        };
+        if release.values.as_text().is_none() {
+            return examine(self.findings, release.values);
+        }
+        self.findings.within(
+            release.values,
+            self.text,
+            |inner, text| match yaml::document(text, super::BOUNDS) {
+                Ok(tree) => examine(inner, &tree),
+                Err(problem) if release.is_ours => inner.error(problem),
+                Err(_) => {}
+            },
+        );
+    }
+
+    fn config_file(&mut self, entry: &Entry, config_map: &Node) {
+        let agent = self.agents.iter().find(|agent| agent.mounts(config_map));
+        let text = entry.value.as_text().unwrap_or_default();
+        let tree = yaml::document(text, file::BOUNDS).ok();
+        // Flux reads values from a ConfigMap, and its HelmRelease may add to them.
+        let is_values = |tree: &Node| {
+            values::is_named_for_values(&entry.key) && !release::our_values(tree, false).is_empty()
+        };
+        if agent.is_none() && tree.as_ref().is_some_and(is_values) {
+            self.release(&Release {
+                values: &entry.value,
+                complete: false,
+                is_ours: false,
+            });
+        } else if holds_gates_file(entry, tree.as_ref(), config_map) {
+            let setting = Setting {
+                install: agent.map(|agent| agent.install.clone()),
+                ..Setting::default()
+            };
+            self.findings
+                .within(&entry.value, self.text, |inner, text| {
+                    inner.gates_file(GatesFile::parse(text), &setting);
+                });
+        }
+    }
+
     fn gate_name<'e>(&self, entry: &'e Entry) -> Option<&'e str> {
         entry
             .key
@@ -92,8 +168,11 @@ impl Walk<'_> {
     }
 
     fn annotations(&mut self, map: &Node, object: &Node) {
+        // With several installs, nothing says which of them runs on this node.
+        let agent = self.agents.first().filter(|_| self.agents.len() == 1);
         let setting = Setting {
             node_pool: node_pool(object),
+            install: agent.map(|agent| agent.install.clone()),
             ..Setting::default()
         };
         let mut names = HashSet::new();
@@ -109,6 +188,11 @@ impl Walk<'_> {
             if !names.insert(name) {
                 let message = format!("{key} is repeated; keep one");
                 self.findings.error(entry.at.problem(message));
+            }
+            if agent.is_some_and(|agent| agent.annotation_prefix.is_empty()) {
+                self.findings.warn(entry.at.problem(format!(
+                    "no agent reads {key}, because the DaemonSet has an empty --annotation-prefix; put the gate in the gates file"
+                )));
             }
             if let Some(advice) = misplaced(map, object) {
                 let message = format!("{key} never reaches a Node from here; {advice}");
@@ -146,12 +230,8 @@ impl Walk<'_> {
     }
 }
 
-fn text_at<'a>(node: &'a Node, path: &[&str]) -> &'a str {
-    node.find(path).and_then(Node::as_text).unwrap_or_default()
-}
-
 fn kind_of(object: &Node) -> &str {
-    text_at(object, &["kind"])
+    object.text_at(&["kind"])
 }
 
 /// Where the annotations should be instead, if they are where no Node gets them from.
@@ -168,7 +248,7 @@ fn misplaced(annotations: &Node, object: &Node) -> Option<&'static str> {
 
 fn node_pool(object: &Node) -> Option<NodePool> {
     let taint = |item: &Node| {
-        let field = |name| text_at(item, &[name]);
+        let field = |name| item.text_at(&[name]);
         let effect = TaintPattern::parse(&format!("key:{}", field("effect")));
         Some(Taint::new(
             field("key"),
@@ -177,11 +257,10 @@ fn node_pool(object: &Node) -> Option<NodePool> {
         ))
     };
     let taints = |name| {
-        let list = object.find(&["spec", "template", "spec", name]);
-        let items = list.map_or(&[][..], Node::items);
+        let items = object.items_at(&["spec", "template", "spec", name]);
         items.iter().filter_map(taint).collect()
     };
-    let karpenters = text_at(object, &["apiVersion"]).starts_with("karpenter.sh/");
+    let karpenters = object.text_at(&["apiVersion"]).starts_with("karpenter.sh/");
     (karpenters && kind_of(object) == "NodePool").then(|| NodePool {
         startup_taints: taints("startupTaints"),
         taints: taints("taints"),
@@ -189,20 +268,22 @@ fn node_pool(object: &Node) -> Option<NodePool> {
 }
 
 /// Other programs have `gates` in their configuration too, so that word alone is not enough.
-fn holds_gates_file(entry: &Entry, config_map: &Node) -> bool {
+fn holds_gates_file(entry: &Entry, tree: Option<&Node>, config_map: &Node) -> bool {
     let text = entry.value.as_text().unwrap_or_default();
     let named_for_it = entry.key.starts_with("gates.")
-        && text_at(config_map, &["metadata", "name"]).contains("nodegate");
+        && config_map
+            .text_at(&["metadata", "name"])
+            .contains("nodegate");
     let is_check = |check: &Node| crate::gate::kind::names().any(|kind| check.get(kind).is_some());
     let is_gate = |gate: &Entry| {
         let checks = gate.value.get("checks");
         checks.is_some_and(|checks| checks.items().iter().any(is_check))
     };
     named_for_it
-        || match yaml::document(text, file::BOUNDS) {
-            Ok(tree) => tree
+        || match tree {
+            Some(tree) => tree
                 .get("gates")
                 .is_some_and(|gates| gates.entries().iter().any(is_gate)),
-            Err(_) => entry.key.starts_with("gates.") && text.contains("checks"),
+            None => entry.key.starts_with("gates.") && text.contains("checks"),
         }
 }

@@ -1,7 +1,10 @@
-//! Finds the gates in a file of any kind, and judges them with no node and no cluster.
+//! Finds the gates in a file of any kind, and checks them with no node and no cluster.
 
+mod daemon_set;
 mod embedded;
+mod helm;
 mod manifest;
+mod release;
 mod setting;
 mod values;
 pub mod warnings;
@@ -13,7 +16,9 @@ use crate::gate::limits::GATES_PER_NODE;
 use crate::gate::names::UNNAMED;
 use crate::gate::yaml::{self, Bounds, Node};
 use crate::gate::{Broken, Gate, Position, Problem, Variables, allow, check_gate_name, parse};
-pub use setting::{Install, NodePool, Setting};
+pub use daemon_set::Agent;
+pub use setting::{Install, NodePool, Setting, Spelling};
+pub use values::Values;
 use warnings::About;
 
 /// Room for all that a chart renders, with the deep schemas of its CRDs.
@@ -52,6 +57,10 @@ pub fn validate(text: &str, file_name: &str, annotation_prefix: &str) -> Finding
     let mut findings = Findings::default();
     let documents = match yaml::documents(text, BOUNDS) {
         Ok(documents) if !documents.is_empty() => documents,
+        Ok(_) if values::is_named_for_values(file_name) => {
+            findings.warn(Problem::general("the file is empty, so it sets no gates"));
+            return findings;
+        }
         read => {
             findings.error(read.err().unwrap_or_else(|| {
                 Problem::general("the file is empty; write `gates: {}` if there are no gates")
@@ -68,11 +77,22 @@ pub fn validate(text: &str, file_name: &str, annotation_prefix: &str) -> Finding
         Form::Gate => findings.lone_gate(UNNAMED, text, &Setting::default()),
         Form::GatesFile => findings.gates_file(GatesFile::parse(text), &Setting::default()),
         Form::ChartValues | Form::Manifests => {
+            let objects = manifest::objects(&documents);
+            let agents = objects
+                .iter()
+                .filter_map(|object| Agent::of(object, &objects));
+            let agents = Vec::from_iter(agents);
+            for problem in agents.iter().flat_map(|agent| &agent.problems) {
+                findings.error(problem.clone());
+            }
             for tree in &documents {
                 if form_of(tree, file_name) == Form::ChartValues {
-                    values::judge(tree, &mut findings);
+                    for tree in release::our_values(tree, true) {
+                        values::examine(tree, true, &mut findings);
+                    }
                 } else {
-                    manifest::judge(tree, text, annotation_prefix, &mut findings);
+                    manifest::Walk::new(text, annotation_prefix, &agents, &mut findings)
+                        .document(tree);
                 }
             }
         }
@@ -91,12 +111,56 @@ pub fn validate(text: &str, file_name: &str, annotation_prefix: &str) -> Finding
     findings
 }
 
+/// The chart's values in a values file, an umbrella chart's values, a HelmRelease or an Application.
+pub fn read_values(text: &str) -> Result<Values, Problem> {
+    let documents = yaml::documents(text, BOUNDS)?;
+    let mut found = Vec::new();
+    for tree in documents.iter().filter(|tree| !manifest::is_one(tree)) {
+        found.extend(release::our_values(tree, true).into_iter().cloned());
+    }
+    for release in manifest::objects(&documents)
+        .into_iter()
+        .flat_map(release::in_object)
+    {
+        let tree = match release
+            .values
+            .as_text()
+            .map(|text| yaml::document(text, BOUNDS))
+        {
+            None => release.values.clone(),
+            Some(Ok(tree)) => tree,
+            Some(Err(problem)) if release.is_ours => {
+                return Err(release
+                    .values
+                    .at
+                    .problem(format!("in these values, {problem}")));
+            }
+            Some(Err(_)) => continue,
+        };
+        found.extend(
+            release::our_values(&tree, release.is_ours)
+                .into_iter()
+                .cloned(),
+        );
+    }
+    match &found[..] {
+        [only] => Values::read(only),
+        [] if documents.is_empty() => Values::read(&yaml::document(text, BOUNDS)?),
+        [] => Err(Problem::general(
+            "it has no values of the nodegate chart; give a values file, a HelmRelease or an Application",
+        )),
+        _ => Err(Problem::general(
+            "it has values for more than one install of nodegate; give them one at a time",
+        )),
+    }
+}
+
 fn form_of(tree: &Node, file_name: &str) -> Form {
     if tree.get("checks").is_some() {
         Form::Gate
     } else if manifest::is_one(tree) {
         Form::Manifests
-    } else if values::are_these(tree, file_name) {
+    } else if values::are_these(tree, file_name) || !values::of_subcharts(tree).is_empty() {
         Form::ChartValues
     } else if file::is_gates_file(tree) {
         Form::GatesFile
@@ -185,10 +249,10 @@ impl Findings {
         }
     }
 
-    /// Takes in what `judge` finds in the text of `scalar`, at its places in the `outer` text.
-    fn within(&mut self, scalar: &Node, outer: &str, judge: impl FnOnce(&mut Self, &str)) {
+    /// Takes in what `examine` finds in the text of `scalar`, at its places in the `outer` text.
+    fn within(&mut self, scalar: &Node, outer: &str, examine: impl FnOnce(&mut Self, &str)) {
         let mut inner = Self::default();
-        judge(&mut inner, scalar.as_text().unwrap_or_default());
+        examine(&mut inner, scalar.as_text().unwrap_or_default());
         self.gates += inner.gates;
         for (severity, Problem { at, message }) in inner.problems {
             let at = at.and_then(|at| embedded::locate(at, scalar, outer));

@@ -29,6 +29,25 @@ pub struct Install {
     pub allow: Allow,
     pub host_pid: bool,
     pub sees_pods: bool,
+    pub spelling: Spelling,
+}
+
+/// How the install was written, and so how a warning names the fix.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Spelling {
+    #[default]
+    Values,
+    Flags,
+}
+
+impl Install {
+    /// The name of an option that is `value` in the chart, and `flag` in rendered manifests.
+    pub fn option(&self, value: &str, flag: &str) -> String {
+        match self.spelling {
+            Spelling::Values => value.into(),
+            Spelling::Flags => format!("{flag} (chart value {value})"),
+        }
+    }
 }
 
 impl Setting {

@@ -1,3 +1,4 @@
+mod chart_schema;
 mod gates;
 mod kinds;
 mod manual;

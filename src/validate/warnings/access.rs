@@ -37,12 +37,24 @@ fn unmet(need: &Need, kind: &str, install: &Install) -> Option<String> {
     match need {
         Need::Path(path) => (!allow.paths.iter().any(|root| path.starts_with(root))).then(|| {
             let path = path.display();
-            format!("the agent cannot look at {path}; add a parent of it to hostPaths")
+            format!(
+                "the agent cannot look at {path}; add a parent of it to {}",
+                install.option("hostPaths", "--allow-path")
+            )
         }),
-        Need::Host(host) => (!may_reach(host, allow))
-            .then(|| format!("unless {host} is the node itself, add it to allow.hosts")),
-        Need::Program(program) => (!allow.exec.contains(program))
-            .then(|| format!("{kind}: add {} to allow.exec", program.display())),
+        Need::Host(host) => (!may_reach(host, allow)).then(|| {
+            format!(
+                "unless {host} is the node itself, add it to {}",
+                install.option("allow.hosts", "--allow-host")
+            )
+        }),
+        Need::Program(program) => (!allow.exec.contains(program)).then(|| {
+            format!(
+                "{kind}: add {} to {}",
+                program.display(),
+                install.option("allow.exec", "--allow-exec")
+            )
+        }),
         Need::Processes => (!install.host_pid)
             .then(|| format!("{kind}: the agent sees none unless hostPID is true")),
         Need::Watch(Watch::Pods) => (!install.sees_pods)

@@ -6,6 +6,7 @@ mod help;
 mod spellings;
 mod status;
 mod validate;
+mod validate_installs;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

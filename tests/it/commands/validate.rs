@@ -2,13 +2,13 @@
 
 use super::*;
 
-fn validate(text: &str) -> Output {
+pub(super) fn validate(text: &str) -> Output {
     nodegate().args(["validate", "-"]).run_with_input(text)
 }
 
 /// The one problem in `file`: its severity, the text that it points at, and its message.
 #[track_caller]
-fn finds(file: &str, severity: &str, pointing_at: &str, saying: &str) {
+pub(super) fn finds(file: &str, severity: &str, pointing_at: &str, saying: &str) {
     let output = nodegate()
         .args(["validate", "-o", "json", "-"])
         .run_with_input(file)

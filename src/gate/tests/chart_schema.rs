@@ -1,0 +1,102 @@
+//! Writes the gates' part of the chart's schema, and checks that it is current.
+//!
+//! The schema for editors accepts one spelling of each value. Helm must accept every spelling that
+//! the agent does, such as `1 hour` or `TRUE`, so its copy keeps the fields and drops the patterns.
+
+use std::fs;
+
+use serde_json::{Map, Value, json};
+
+use crate::gate::schema;
+
+const PATH: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/manifests/chart/values.schema.json"
+);
+/// Begins the name of each generated definition. They are the last thing in the file.
+const PREFIX: &str = "generated.";
+const SCALARS: [&str; 4] = ["string", "integer", "number", "boolean"];
+
+fn loosen(schema: &mut Value) {
+    let Value::Object(keywords) = schema else {
+        if let Value::Array(schemas) = schema {
+            schemas.iter_mut().for_each(loosen);
+        }
+        return;
+    };
+    match keywords.remove("pattern") {
+        // An absolute path has no other spelling.
+        Some(pattern) if pattern == "^/" => drop(keywords.insert("pattern".into(), pattern)),
+        // No number is a duration or an address, so the types stay.
+        Some(_) => {}
+        None => accept_any_scalar(keywords),
+    }
+    for (keyword, value) in keywords {
+        match (keyword.as_str(), value) {
+            ("$ref", Value::String(target)) => {
+                *target = target.replace("definitions/", &format!("definitions/{PREFIX}"));
+            }
+            ("properties", Value::Object(fields)) => fields.values_mut().for_each(loosen),
+            (_, value) => loosen(value),
+        }
+    }
+}
+
+/// The agent reads every single value as text, so `7` and `"7"` are the same to it.
+fn accept_any_scalar(keywords: &mut Map<String, Value>) {
+    let Some(types) = keywords.get_mut("type") else {
+        return;
+    };
+    let written = types.as_array().cloned().unwrap_or(vec![types.clone()]);
+    let (scalars, others): (Vec<_>, Vec<_>) = written
+        .into_iter()
+        .partition(|name| SCALARS.iter().any(|scalar| name == scalar));
+    if !scalars.is_empty() {
+        let any = ["string", "number", "boolean"].map(Value::from);
+        *types = any.into_iter().chain(others).collect();
+    }
+}
+
+/// One line for each field, so that two changes seldom touch the same line.
+fn lay_out(name: &str, mut definition: Value) -> String {
+    let fields = definition.as_object_mut().unwrap().remove("properties");
+    let head = format!("    \"{PREFIX}{name}\": {definition}");
+    let Some(Value::Object(fields)) = fields else {
+        return head;
+    };
+    let lines = fields
+        .iter()
+        .map(|(name, schema)| format!("      \"{name}\": {schema}"));
+    let lines = Vec::from_iter(lines).join(",\n");
+    let head = head.strip_suffix('}').unwrap();
+    format!("{head},\"properties\":{{\n{lines}\n    }}}}")
+}
+
+#[test]
+fn the_chart_schema_is_current() {
+    let mut definitions = schema::definitions();
+    definitions.remove("gatesFile");
+    definitions.values_mut().for_each(loosen);
+    // That is how one values file takes out a gate of another.
+    definitions["gate"]["type"] = json!(["object", "null"]);
+    definitions.sort_keys();
+    let generated = definitions
+        .into_iter()
+        .map(|(name, schema)| lay_out(&name, schema));
+
+    let committed = fs::read_to_string(PATH).unwrap();
+    let (by_hand, _) = committed.split_once(&format!("    \"{PREFIX}")).unwrap();
+    let current = format!(
+        "{by_hand}{}\n  }}\n}}\n",
+        Vec::from_iter(generated).join(",\n")
+    );
+    serde_json::from_str::<Value>(&current).unwrap();
+    if std::env::var_os("UPDATE_CHART_SCHEMA").is_some() {
+        fs::write(PATH, current).unwrap();
+    } else {
+        assert!(
+            committed == current,
+            "{PATH} is out of date: run `make manifests`"
+        );
+    }
+}
