@@ -36,6 +36,8 @@ table! {
         /// Taints to put on in the write that releases the node, as `key=value:NoSchedule`.
         pub add_taints: Vec<Taint> =
             or_default("addTaints", List(ADDED_TAINT) => |list| added_taints(list, &taint)),
+        /// Give a node the taint when it joins, as `KEY=nodegate-auto:NoSchedule`.
+        pub auto_taint: bool = or_default("autoTaint", FLAG),
     }
     derived {
         pub name: String = |fields| Ok(fields.owner.gate.to_owned()),
@@ -95,6 +97,12 @@ fn rules(gate: &Gate, fields: &Fields<'_>) -> Result<(), Problem> {
         fields.refuse(
             "protectFromScaleDown",
             "needs `timeout`, or a stuck node would be kept for ever",
+        )?;
+    }
+    if gate.auto_taint && !gate.taint.matches(&Taint::auto(&gate.taint.key)) {
+        fields.refuse(
+            "taint",
+            "`autoTaint` adds KEY=nodegate-auto:NoSchedule, so name no other value or effect",
         )?;
     }
     let waits_for_success = gate

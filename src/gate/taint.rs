@@ -14,6 +14,8 @@ pub const OLD_STARTUP_PREFIX: &str = "ignore-taint.cluster-autoscaler.kubernetes
 pub const STATUS_PREFIX: &str = "status-taint.cluster-autoscaler.kubernetes.io/";
 /// Marks a taint that the agent put on to hold a node again.
 const HOLD_VALUE: &str = "nodegate";
+/// Marks a taint that `autoTaint` put on.
+const AUTO_VALUE: &str = "nodegate-auto";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Effect {
@@ -57,6 +59,11 @@ impl Taint {
     /// The taint with which the agent holds a node again.
     pub fn hold(key: &str) -> Self {
         Self::new(key, HOLD_VALUE, Effect::NoSchedule)
+    }
+
+    /// The taint that `autoTaint` gives a node that joins.
+    pub fn auto(key: &str) -> Self {
+        Self::new(key, AUTO_VALUE, Effect::NoSchedule)
     }
 
     pub fn is_hold(&self) -> bool {

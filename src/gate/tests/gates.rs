@@ -157,6 +157,10 @@ fn a_mistake_is_refused_with_its_place_and_its_fix() {
         ("timeout:", "found no value"),
         ("protectFromScaleDown: true", "needs `timeout`"),
         ("taint: a:NoShedule", "did you mean `NoSchedule`?"),
+        (
+            "taint: a=b\nautoTaint: true",
+            "name no other value or effect",
+        ),
         ("taint: {key: a}", "as kubectl does"),
         ("addTaints: [a=b]", "needs an effect"),
         ("addTaints: ['a:NoExecute']", "would evict"),
