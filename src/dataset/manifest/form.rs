@@ -63,6 +63,12 @@ fn detect(head: &[u8], file_name: &str) -> Result<Form, Problem> {
             break;
         }
         if let Some(header) = Header::parse(&line) {
+            if lines.zero_terminated {
+                return Err(Problem::Line(
+                    number,
+                    "the table has a NUL byte in it".into(),
+                ));
+            }
             return Ok(Form::Table(header, number));
         }
         if titles == 0 {

@@ -1,8 +1,10 @@
 //! The listings of object stores: `aws s3api list-objects-v2`, `rclone lsjson` and
 //! `gcloud storage objects list`.
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use std::fmt;
+
+use serde::de::{Error, IgnoredAny, Visitor};
+use serde::{Deserialize, Deserializer};
 
 use super::builder::Listed;
 use super::digest::Decoded;
@@ -48,35 +50,45 @@ pub struct Object {
     url: Option<IgnoredAny>,
 }
 
-/// The Cloud Storage API gives numbers as strings. rclone gives -1 for a size that it cannot know.
-#[derive(Deserialize)]
-#[serde(transparent)]
-struct Size(#[serde(deserialize_with = "size")] Option<u64>);
+/// The Cloud Storage API gives numbers as strings, and some scripts give them as `1024.0`.
+enum Size {
+    Bytes(u64),
+    /// rclone's -1.
+    Unknown,
+    Invalid,
+}
 
-fn size<'de, D: serde::Deserializer<'de>>(json: D) -> Result<Option<u64>, D::Error> {
-    struct Visitor;
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        json.deserialize_any(SizeVisitor)
+    }
+}
 
-    impl serde::de::Visitor<'_> for Visitor {
-        type Value = Option<u64>;
+struct SizeVisitor;
 
-        fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-            formatter.write_str("a size")
-        }
+impl Visitor<'_> for SizeVisitor {
+    type Value = Size;
 
-        fn visit_u64<E>(self, size: u64) -> Result<Self::Value, E> {
-            Ok(Some(size))
-        }
-
-        fn visit_i64<E>(self, size: i64) -> Result<Self::Value, E> {
-            Ok(size.try_into().ok())
-        }
-
-        fn visit_str<E: serde::de::Error>(self, size: &str) -> Result<Self::Value, E> {
-            size.parse().map(Some).map_err(E::custom)
-        }
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a size")
     }
 
-    json.deserialize_any(Visitor)
+    fn visit_u64<E>(self, size: u64) -> Result<Size, E> {
+        Ok(Size::Bytes(size))
+    }
+
+    fn visit_i64<E>(self, size: i64) -> Result<Size, E> {
+        Ok(size.try_into().map_or(Size::Unknown, Size::Bytes))
+    }
+
+    fn visit_f64<E: Error>(self, size: f64) -> Result<Size, E> {
+        self.visit_str(&size.to_string())
+    }
+
+    fn visit_str<E: Error>(self, size: &str) -> Result<Size, E> {
+        size.parse()
+            .map_or(Ok(Size::Invalid), |size| self.visit_i64(size))
+    }
 }
 
 /// The aliases are how rclone spelt them before 1.56.
@@ -93,7 +105,13 @@ struct Hashes {
 
 impl Object {
     pub fn add(self, sink: &mut Sink) -> Result<(), Problem> {
-        let mut size = self.size.as_ref().and_then(|size| size.0);
+        let mut size = match self.size {
+            Some(Size::Bytes(size)) => Some(size),
+            Some(Size::Unknown) | None => None,
+            Some(Size::Invalid) => {
+                return Err(sink.refuse("its size is not a whole number of bytes"));
+            }
+        };
         let is_gcs =
             self.gcs_bucket.is_some() || self.gcs_md5.is_some() || self.gcs_crc32c.is_some();
         let (path, digest) = if let Some(key) = &self.s3_key {

@@ -168,7 +168,9 @@ pub fn read(
         rows.get_mut().row_length = 0;
         let number = rows.get_ref().lines.number;
         let refuse = |cause: String| Problem::Line(number, cause);
-        let is_comment = row[0].starts_with(b"#") && row.iter().skip(1).all(<[u8]>::is_empty);
+        let is_comment = header.titles.len() > 1
+            && row[0].starts_with(b"#")
+            && row.iter().skip(1).all(<[u8]>::is_empty);
         if row.iter().all(<[u8]>::is_empty) || is_comment || row == header.titles {
             continue;
         }

@@ -69,6 +69,8 @@ fn rclone_gives_its_strongest_hash() {
 {"Path":"doc","Size":-1,"IsDir":false}]"#;
     let whole = ["d/a 3 sha256:@", "b 3 md5:~", "c 5", "doc -"];
     assert_eq!(entries("list", list), whole);
+    assert_eq!(entries("list", &list.replace(":3,", ":3.0,")), whole);
+    assert_refused("list", &list.replace(":3,", ":3.5,"), "its size");
     assert_refused("list", &list.replace('@', "0"), "line 3: a sha256");
 }
 
@@ -155,6 +157,7 @@ fn a_table_that_could_be_misread_is_refused_by_line() {
         ("secret,1,024,@", "more cells"),
         ("secret,1,ba78", "64 hex digits"),
         (",1,@", "names no file"),
+        ("secret,1,@\0\nb,1,@", "NUL byte"),
         ("a,2,@", "another size"),
         (
             &format!("\"{}", "secret\n".repeat(MAX_LINE)),
