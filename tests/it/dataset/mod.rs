@@ -5,4 +5,5 @@ pub mod fixture;
 mod downloaders;
 mod formats;
 mod manifests;
+mod servers;
 mod trees;
