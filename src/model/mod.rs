@@ -1,6 +1,7 @@
 //! The values that pass between the parts of the program.
 
 mod backoff;
+pub mod daemon_set;
 mod facts;
 mod objects;
 mod plan;

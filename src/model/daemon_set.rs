@@ -1,0 +1,184 @@
+//! A DaemonSet, and the nodes on which Kubernetes runs its pod.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::objects::{Metadata, Node, Object};
+use crate::gate::{Effect, Taint};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct DaemonSet {
+    pub metadata: Metadata,
+    pub spec: DaemonSetSpec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct DaemonSetSpec {
+    pub template: PodTemplate,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct PodTemplate {
+    pub metadata: Metadata,
+    pub spec: Placement,
+}
+
+/// The fields of a pod that decide where it may run.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Placement {
+    node_name: String,
+    node_selector: BTreeMap<String, String>,
+    affinity: Affinity,
+    pub tolerations: Vec<Toleration>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Affinity {
+    node_affinity: NodeAffinity,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct NodeAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Option<Terms>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Terms {
+    node_selector_terms: Vec<Term>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Term {
+    match_expressions: Vec<Requirement>,
+    /// The only field that Kubernetes allows is the Node's name.
+    match_fields: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Requirement {
+    key: String,
+    operator: String,
+    values: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Toleration {
+    key: String,
+    operator: String,
+    value: String,
+    effect: String,
+}
+
+impl Object for DaemonSet {
+    const PATH: &'static str = "/apis/apps/v1/daemonsets";
+
+    fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+}
+
+impl DaemonSet {
+    /// `NAMESPACE/NAME`
+    pub fn full_name(&self) -> String {
+        format!("{}/{}", self.metadata.namespace, self.metadata.name)
+    }
+
+    pub fn placement(&self) -> &Placement {
+        &self.spec.template.spec
+    }
+
+    pub fn pod_labels(&self) -> &BTreeMap<String, String> {
+        &self.spec.template.metadata.labels
+    }
+}
+
+impl Placement {
+    /// By the node selector and the required affinity alone.
+    pub fn selects(&self, node: &Node) -> bool {
+        let Metadata { name, labels, .. } = &node.metadata;
+        let mut wanted = self.node_selector.iter();
+        let required = self.affinity.node_affinity.required.as_ref();
+        (self.node_name.is_empty() || self.node_name == *name)
+            && wanted.all(|(key, value)| labels.get(key) == Some(value))
+            && required.is_none_or(|terms| {
+                terms
+                    .node_selector_terms
+                    .iter()
+                    .any(|term| term.matches(node))
+            })
+    }
+
+    /// Whether the pod may be put on a node that has this taint.
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        taint.effect == Effect::PreferNoSchedule
+            || self
+                .tolerations
+                .iter()
+                .any(|toleration| toleration.matches(taint))
+    }
+
+    /// Whether the pod will run on `node` once that has started, and the gates' taints are off.
+    pub fn belongs_on(&self, node: &Node, is_a_gates: impl Fn(&Taint) -> bool) -> bool {
+        let mut taints = node.spec.taints.iter();
+        self.selects(node)
+            && taints.all(|taint| is_temporary(taint) || self.tolerates(taint) || is_a_gates(taint))
+    }
+}
+
+/// Kubernetes, the cloud provider or Karpenter removes it by itself.
+fn is_temporary(taint: &Taint) -> bool {
+    let while_joining = [
+        "node.cloudprovider.kubernetes.io/uninitialized",
+        "karpenter.sh/unregistered",
+    ];
+    taint.key.starts_with("node.kubernetes.io/") || while_joining.contains(&&*taint.key)
+}
+
+impl Term {
+    /// An empty term matches no node.
+    fn matches(&self, node: &Node) -> bool {
+        let Metadata { name, labels, .. } = &node.metadata;
+        let (expressions, fields) = (&self.match_expressions, &self.match_fields);
+        !(expressions.is_empty() && fields.is_empty())
+            && expressions
+                .iter()
+                .all(|wanted| wanted.is_met_by(labels.get(&wanted.key)))
+            && fields.iter().all(|wanted| wanted.is_met_by(Some(name)))
+    }
+}
+
+impl Requirement {
+    fn is_met_by(&self, value: Option<&String>) -> bool {
+        let number = |text: Option<&String>| text?.parse::<i64>().ok();
+        let numbers = || number(value).zip(number(self.values.first()));
+        match &*self.operator {
+            "In" => value.is_some_and(|value| self.values.contains(value)),
+            "NotIn" => value.is_none_or(|value| !self.values.contains(value)),
+            "Exists" => value.is_some(),
+            "DoesNotExist" => value.is_none(),
+            "Gt" => numbers().is_some_and(|(value, bound)| value > bound),
+            "Lt" => numbers().is_some_and(|(value, bound)| value < bound),
+            _ => false,
+        }
+    }
+}
+
+impl Toleration {
+    fn matches(&self, taint: &Taint) -> bool {
+        (self.key.is_empty() || self.key == taint.key)
+            && (self.effect.is_empty() || self.effect == taint.effect.to_string())
+            && (self.operator == "Exists" || self.value == taint.value)
+    }
+}
