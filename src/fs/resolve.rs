@@ -92,7 +92,9 @@ impl Fault {
                     rustix::process::geteuid().as_raw()
                 )
             }
-            Self::Os(Errno::LOOP) => format!("{subject} is a loop of symbolic links"),
+            Self::Os(Errno::LOOP) => {
+                format!("{subject} is a loop of links (too many levels of symbolic links)")
+            }
             Self::Os(errno) => match Shortage::of_errno(errno) {
                 Some(shortage) => shortage.to_string(),
                 None => format!("{subject} cannot be read: {}", human::cause(&errno)),
