@@ -1,58 +1,61 @@
 //! `dataset`: a download is complete. The work is in `crate::dataset`.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio::sync::{Notify, oneshot};
 
 use super::{Attempt, Context, Probe};
-use crate::dataset::{self, Look};
-use crate::gate::kind::dataset as declared;
+use crate::dataset::{Monitor, Request};
+use crate::fs::Shortage;
+use crate::gate::kind::dataset::Dataset as Spec;
 use crate::human;
-use crate::model::{Outcome, Progress, Verdict};
+use crate::model::Verdict;
 
 pub struct Dataset {
-    dataset: dataset::Dataset,
+    spec: Spec,
+    context: Context,
+    wake: Arc<Notify>,
+    /// Started by the first attempt that can get a thread.
+    monitor: Option<Monitor>,
     /// Repeated while the filesystem hangs, so that its answering again is not taken for progress.
     activity: Option<u64>,
 }
 
 impl Dataset {
-    pub fn new(declared: declared::Dataset, context: &Context, wake: Arc<Notify>) -> Self {
+    pub fn new(spec: Spec, context: &Context, wake: Arc<Notify>) -> Self {
         Self {
-            dataset: dataset::Dataset::new(spec(declared, context), move || wake.notify_one()),
+            spec,
+            context: context.clone(),
+            wake,
+            monitor: None,
             activity: None,
         }
     }
 
-    /// Waits for a look for as long as it advances at least once in each `patience`.
-    async fn look(&mut self, urgent: bool, patience: Duration) -> Option<Look> {
-        let (reply, mut look) = oneshot::channel();
-        self.dataset.look(urgent, |found| drop(reply.send(found)));
-        loop {
-            let steps = self.dataset.steps();
-            match tokio::time::timeout(patience, &mut look).await {
-                Ok(look) => return look.ok(),
-                Err(_) if self.dataset.steps() == steps => return None,
-                Err(_) => {}
+    fn monitor(&mut self) -> Result<&Monitor, Shortage> {
+        let monitor = match self.monitor.take() {
+            Some(monitor) => monitor,
+            None => {
+                let roots = self.context.allowed_roots().map(<[_]>::to_vec);
+                let wake = self.wake.clone();
+                Monitor::start(self.spec.clone(), roots, move || wake.notify_one())?
             }
-        }
+        };
+        Ok(self.monitor.insert(monitor))
     }
 }
 
 impl Probe for Dataset {
     fn attempt(&mut self, attempt: Attempt) -> BoxFuture<'_, Verdict> {
         Box::pin(async move {
-            let Some(look) = self.look(attempt.urgent, attempt.timeout).await else {
-                let waited = human::duration(attempt.timeout);
-                return Verdict {
-                    activity: self.activity,
-                    ..Verdict::fail(format!("no answer from the filesystem within {waited}"))
-                };
+            let mut verdict = match self.monitor() {
+                Ok(monitor) => ask(monitor, attempt).await,
+                Err(shortage) => shortage.into(),
             };
-            self.activity = Some(look.activity);
-            verdict(look)
+            self.activity = verdict.activity.or(self.activity);
+            verdict.activity = self.activity;
+            verdict
         })
     }
 
@@ -61,42 +64,22 @@ impl Probe for Dataset {
     }
 }
 
-fn spec(declared: declared::Dataset, context: &Context) -> dataset::Spec {
-    dataset::Spec {
-        path: declared.path,
-        marker: declared.marker,
-        manifest: declared.manifest,
-        manifest_sha256: declared.manifest_sha256,
-        algorithm: declared.algorithm,
-        verify: match declared.verify {
-            declared::Verify::Checksum => dataset::Verify::Checksum,
-            declared::Verify::Exists => dataset::Verify::Exists,
-        },
-        min_files: declared.min_files,
-        min_size: declared.min_size,
-        quiet_for: declared.quiet_for,
-        ignore: declared.ignore,
-        allowed_roots: context.allowed_roots().map(<[_]>::to_vec),
+/// Waits for the verdict as long as the scan advances at least once in each attempt timeout.
+async fn ask(monitor: &Monitor, attempt: Attempt) -> Verdict {
+    let request = Request {
+        urgent: attempt.urgent,
+        released: attempt.released,
+    };
+    let (reply, mut verdict) = oneshot::channel();
+    monitor.attempt(request, |found| drop(reply.send(found)));
+    loop {
+        let steps = monitor.steps();
+        match tokio::time::timeout(attempt.timeout, &mut verdict).await {
+            Ok(Ok(verdict)) => return verdict,
+            Err(_) if monitor.steps() != steps => {}
+            _ => break,
+        }
     }
-}
-
-fn verdict(look: Look) -> Verdict {
-    Verdict {
-        outcome: match look.outcome {
-            dataset::Outcome::Pass => Outcome::Pass,
-            dataset::Outcome::Fail => Outcome::Fail,
-            dataset::Outcome::Pending => Outcome::Pending,
-            dataset::Outcome::Unusable => Outcome::Unusable,
-        },
-        message: look.message,
-        progress: Some(Progress {
-            files_done: look.progress.files_done,
-            files_total: look.progress.files_total,
-            bytes_done: look.progress.bytes_done,
-            bytes_total: look.progress.bytes_total,
-            catching_up: look.progress.catching_up,
-        }),
-        activity: Some(look.activity),
-        observed: None,
-    }
+    let waited = human::duration(attempt.timeout);
+    Verdict::fail(format!("no answer from the filesystem within {waited}"))
 }

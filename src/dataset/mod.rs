@@ -1,149 +1,96 @@
 //! Tells whether a download into a directory is complete. Knows nothing of Kubernetes.
 //!
 //! ```text
-//! Dataset -> worker -> inspector -> site -> manifest -> walk -> survey -> judge -> Look
-//!              ^                                          |                 ^
-//!            watch (inotify)                           ledger <-> hashers --+
+//! Monitor -> scan -> location -> source -> walk -> summary -> verdict -> Verdict
+//!             ^                  (manifest)  |                  ^
+//!         schedule <- watch                  +---> verify ------+
 //! ```
 //!
-//! A *sweep* reads the metadata of everything under the directory. The *ledger* remembers which of
-//! the manifest's files have been verified, and hashers fill it in between sweeps. A *look* judges
-//! the two. Only a look that made its own sweep can pass.
+//! A *scan* reads the metadata of everything under the directory. Listed files are *verified* in
+//! the background, between scans. The verdict comes from the two together, and is a pass only if
+//! a scan that read no file found every listed file as it was when it was verified.
 
-mod batch;
 pub mod checksum;
-mod hashers;
-mod ignore;
-mod inspector;
-mod judge;
-mod ledger;
+mod control;
+mod location;
 pub mod manifest;
-mod pool;
 mod progress;
-mod signals;
-mod site;
-mod survey;
-mod sweep;
+mod quiet;
+mod scan;
+mod schedule;
+mod source;
 #[cfg(test)]
 mod tests;
-mod unfinished;
+mod verdict;
 pub mod verify;
 mod walk;
 mod watch;
-mod worker;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::Instant;
 
-pub use checksum::Algorithm;
-pub use progress::Progress;
+use crate::fs::{Shortage, threads};
+use crate::gate::kind::dataset::{Dataset, Verify};
+use crate::model::Verdict;
+use control::{Control, Wakeup};
+pub use scan::Request;
+use scan::Scanner;
 
-use worker::{Request, Worker};
-
-/// What must hold for a dataset to be complete.
-#[derive(Clone, Debug, Default)]
-pub struct Spec {
-    pub path: PathBuf,
-    /// Relative to `path`.
-    pub marker: Option<PathBuf>,
-    /// Relative to `path`, or absolute.
-    pub manifest: Option<PathBuf>,
-    pub manifest_sha256: Option<[u8; 32]>,
-    pub algorithm: Option<Algorithm>,
-    pub verify: Verify,
-    pub min_files: Option<u64>,
-    pub min_size: Option<u64>,
-    pub quiet_for: Option<Duration>,
-    pub ignore: Vec<String>,
-    /// Everything read must be under one of these once links are resolved. `None` allows all.
-    pub allowed_roots: Option<Vec<PathBuf>>,
+/// One dataset under observation, by a thread of its own. No method blocks, and neither does
+/// dropping it: the thread may be stuck in a dead mount.
+pub struct Monitor {
+    control: Arc<Control>,
 }
 
-/// What a checksum list asks of its files.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Verify {
-    #[default]
-    Checksum,
-    Exists,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    Pass,
-    Fail,
-    /// The files are all there and still being verified.
-    Pending,
-    /// Waiting cannot help: an allow-list, a permission or a limit is in the way.
-    Unusable,
-}
-
-/// How a dataset stood at one moment.
-#[derive(Clone, Debug)]
-pub struct Look {
-    pub outcome: Outcome,
-    pub message: String,
-    pub progress: Progress,
-    /// Changes whenever a file changed, or was hashed for the first time since it changed.
-    pub activity: u64,
-}
-
-impl Look {
-    fn without_progress(outcome: Outcome, message: String) -> Self {
-        Self {
-            outcome,
-            message,
-            progress: Progress::default(),
-            activity: 0,
-        }
-    }
-}
-
-/// One dataset under observation. No method blocks, and neither does dropping it.
-pub struct Dataset {
-    spec: Spec,
-    wake: Arc<dyn Fn() + Send + Sync>,
-    worker: Option<Worker>,
-}
-
-impl Dataset {
-    /// `wake` is called from another thread when a new look is worthwhile.
-    pub fn new(spec: Spec, wake: impl Fn() + Send + Sync + 'static) -> Self {
-        Self {
-            spec,
-            wake: Arc::new(wake),
-            worker: None,
-        }
+impl Monitor {
+    /// Everything that is read must be under one of `allowed_roots`; `None` allows all. `wake` is
+    /// called from the thread when another attempt is worth making.
+    pub fn start(
+        spec: Dataset,
+        allowed_roots: Option<Vec<PathBuf>>,
+        wake: impl Fn() + Send + 'static,
+    ) -> Result<Self, Shortage> {
+        let control = Arc::new(Control::default());
+        let scanner = Scanner::new(spec, allowed_roots, control.clone());
+        let shared = control.clone();
+        threads::spawn("dataset", move || serve(scanner, &shared, wake))?;
+        Ok(Self { control })
     }
 
-    /// Starts a look, and calls `reply` with it from another thread.
-    ///
-    /// Where sweeps are costly, a look that does not pass may rest on an earlier sweep, unless it
-    /// is `urgent`. A request that is still waiting its turn is dropped in favour of this one.
-    pub fn look(&mut self, urgent: bool, reply: impl FnOnce(Look) + Send + 'static) {
-        let worker = match &mut self.worker {
-            Some(worker) => worker,
-            none => match Worker::start(self.spec.clone(), self.wake.clone()) {
-                Ok(worker) => none.insert(worker),
-                Err(error) => {
-                    let message = format!("cannot start a thread to scan the dataset: {error}");
-                    return reply(Look::without_progress(Outcome::Fail, message));
-                }
-            },
-        };
-        worker.ask(Request {
-            urgent,
-            reply: Box::new(reply),
-        });
+    /// Starts an attempt, and calls `reply` from the thread. A request that is still waiting its
+    /// turn is dropped in favour of this one, so that none pile up behind a scan that hangs.
+    pub fn attempt(&self, request: Request, reply: impl FnOnce(Verdict) + Send + 'static) {
+        self.control.ask(request, Box::new(reply));
     }
 
-    /// Grows while a look is under way, which tells a long sweep from a hung filesystem.
+    /// Grows while an attempt advances, which tells a long scan from a hung filesystem.
     pub fn steps(&self) -> u64 {
-        self.worker.as_ref().map_or(0, Worker::steps)
+        self.control.steps()
     }
 }
 
-/// Poisoning cannot happen in a release build, where a panic aborts.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+impl Drop for Monitor {
+    fn drop(&mut self) {
+        self.control.stop();
+    }
+}
+
+fn serve(mut scanner: Scanner, control: &Control, wake: impl Fn()) {
+    // One wake-up stands until it is answered with a request.
+    let mut woken = false;
+    loop {
+        let alarm = |news, now: Instant| scanner.next_attempt(news, now).filter(|_| !woken);
+        match control.sleep(alarm) {
+            Wakeup::Stop => return,
+            Wakeup::Alarm => {
+                woken = true;
+                wake();
+            }
+            Wakeup::Request(request, reply) => {
+                woken = false;
+                reply(scanner.attempt(request));
+            }
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! Looks at real directories, through the module's surface, for what a command line cannot show.
+//! Scans real directories, through the module's surface, for what a command line cannot show.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -6,62 +6,76 @@ use std::os::unix::fs::{FileExt, symlink};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
-use std::time::Instant;
+use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 use tempfile::{TempDir, tempdir};
 
-use super::judge::{Ages, Evidence, judge};
-use super::survey::Survey;
+use super::location::Marker;
+use super::quiet::History;
+use super::verdict::{Evidence, Reasons};
+use super::walk::summary::{Group, Summary};
 use super::*;
-use crate::fs::stat::WallTime;
+use crate::fs::stat::{Stat, WallTime};
+use crate::model::Outcome;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// Too large to be hashed on sight.
 const LARGE: usize = 300 * 1024;
 
 struct Observed {
-    dataset: Dataset,
+    monitor: Monitor,
     wakes: Receiver<()>,
 }
 
 impl Observed {
-    fn new(spec: Spec) -> Self {
+    fn new(spec: Dataset) -> Self {
+        Self::within(spec, None)
+    }
+
+    fn within(spec: Dataset, roots: Option<Vec<PathBuf>>) -> Self {
         let (wake, wakes) = channel();
         Self {
-            dataset: Dataset::new(spec, move || _ = wake.send(())),
+            monitor: Monitor::start(spec, roots, move || _ = wake.send(())).unwrap(),
             wakes,
         }
     }
 
-    fn look(&mut self, urgent: bool) -> Look {
-        let (reply, look) = channel();
-        self.dataset
-            .look(urgent, move |found| _ = reply.send(found));
-        look.recv_timeout(PATIENCE).unwrap()
+    fn attempt(&mut self, urgent: bool) -> Verdict {
+        let (reply, verdict) = channel();
+        self.monitor
+            .attempt(request(urgent), move |found| _ = reply.send(found));
+        verdict.recv_timeout(PATIENCE).unwrap()
     }
 
-    /// Looks only when woken, so a wake-up that never comes fails the test.
+    /// Attempts only when woken, so a wake-up that never comes fails the test.
     #[track_caller]
-    fn until(&mut self, outcome: Outcome, part: &str) -> Look {
+    fn until(&mut self, outcome: Outcome, part: &str) -> Verdict {
         let deadline = Instant::now() + PATIENCE;
         loop {
-            let look = self.look(false);
-            if look.outcome == outcome && look.message.contains(part) {
-                return look;
+            let verdict = self.attempt(false);
+            if verdict.outcome == outcome && verdict.message.contains(part) {
+                return verdict;
             }
             let woken = self
                 .wakes
                 .recv_timeout(deadline.saturating_duration_since(Instant::now()));
-            assert!(woken.is_ok() && Instant::now() < deadline, "{look:?}");
+            assert!(woken.is_ok() && Instant::now() < deadline, "{verdict:?}");
         }
     }
 
     /// Answers wake-ups until they stop, by when the watches are in place.
     fn settle(&mut self) {
         while self.wakes.recv_timeout(Duration::from_millis(300)).is_ok() {
-            self.look(false);
+            self.attempt(false);
         }
+    }
+}
+
+fn request(urgent: bool) -> Request {
+    Request {
+        urgent,
+        ..Request::default()
     }
 }
 
@@ -69,26 +83,26 @@ fn line(name: &str, contents: &[u8]) -> String {
     format!("{}  {name}\n", hex::encode(Sha256::digest(contents)))
 }
 
-fn listed(list: &str) -> (TempDir, Spec) {
+fn listed(list: &str) -> (TempDir, Dataset) {
     let dir = tempdir().unwrap();
     fs::write(dir.path().join("SUMS"), list).unwrap();
-    let spec = Spec {
+    let spec = Dataset {
         path: dir.path().into(),
         manifest: Some("SUMS".into()),
-        ..Spec::default()
+        ..Dataset::default()
     };
     (dir, spec)
 }
 
-fn marked(path: &Path) -> Spec {
-    Spec {
+fn marked(path: &Path) -> Dataset {
+    Dataset {
         path: path.into(),
         marker: Some("_SUCCESS".into()),
-        ..Spec::default()
+        ..Dataset::default()
     }
 }
 
-/// A tree whose sweeps count as costly.
+/// A tree whose scans count as costly.
 fn crowd(dir: &Path) {
     for number in 0..2500 {
         File::create(dir.join(format!("filler-{number}"))).unwrap();
@@ -100,7 +114,7 @@ fn it_wakes_for_the_directory_for_a_file_and_for_the_end_of_the_quiet_time() {
     let top = tempdir().unwrap();
     let path = top.path().join("a/b");
     let quiet_for = Duration::from_millis(700);
-    let mut observed = Observed::new(Spec {
+    let mut observed = Observed::new(Dataset {
         quiet_for: Some(quiet_for),
         ..marked(&path)
     });
@@ -118,7 +132,7 @@ fn it_wakes_for_the_directory_for_a_file_and_for_the_end_of_the_quiet_time() {
 }
 
 #[test]
-fn a_pass_never_rests_on_an_earlier_sweep() {
+fn a_pass_never_rests_on_an_outdated_scan() {
     let (dir, spec) = listed(&line("d/a", b"a"));
     crowd(dir.path());
     fs::create_dir(dir.path().join("d")).unwrap();
@@ -126,7 +140,7 @@ fn a_pass_never_rests_on_an_earlier_sweep() {
     let mut observed = Observed::new(spec);
     observed.until(Outcome::Pass, "1 of 1 file verified");
     fs::write(dir.path().join("d/a"), "b").unwrap();
-    assert_ne!(observed.look(false).outcome, Outcome::Pass);
+    assert_ne!(observed.attempt(false).outcome, Outcome::Pass);
     observed.until(Outcome::Fail, "d/a does not match its sha256 checksum");
 }
 
@@ -137,38 +151,40 @@ fn an_early_marker_does_not_pass_in_the_moment_before_a_control_file_appears() {
         let dir = tempdir().unwrap();
         fs::write(dir.path().join("_SUCCESS"), "").unwrap();
         std::thread::sleep(Duration::from_millis(30));
-        let mut dataset = Dataset::new(
-            Spec {
+        let monitor = Monitor::start(
+            Dataset {
                 min_files: Some(1),
                 ..marked(dir.path())
             },
+            None,
             || {},
-        );
-        let (began, (reply, look)) = (Instant::now(), channel());
+        )
+        .unwrap();
+        let (began, (reply, verdict)) = (Instant::now(), channel());
         fs::write(dir.path().join("a"), "").unwrap();
-        dataset.look(true, move |found| _ = reply.send(found));
+        monitor.attempt(request(true), move |found| _ = reply.send(found));
         std::thread::sleep(Duration::from_millis(30));
         fs::write(dir.path().join("a.aria2"), "").unwrap();
         let prompt = began.elapsed() < Duration::from_millis(150);
-        prompt.then(|| look.recv_timeout(PATIENCE).unwrap().outcome)
+        prompt.then(|| verdict.recv_timeout(PATIENCE).unwrap().outcome)
     };
     assert_eq!((0..100).find_map(|_| round()), Some(Outcome::Fail));
 }
 
 #[test]
-fn an_urgent_look_sweeps_a_costly_tree_at_once() {
+fn an_urgent_attempt_scans_a_costly_tree_at_once() {
     let dir = tempdir().unwrap();
     crowd(dir.path());
     let quiet_for = Some(Duration::ZERO);
-    let mut observed = Observed::new(Spec {
+    let mut observed = Observed::new(Dataset {
         path: dir.path().into(),
         min_files: Some(2501),
         quiet_for,
-        ..Spec::default()
+        ..Dataset::default()
     });
     observed.until(Outcome::Fail, "2,500 of 2,501 files");
     fs::write(dir.path().join("last"), "").unwrap();
-    assert_eq!(observed.look(true).outcome, Outcome::Pass);
+    assert_eq!(observed.attempt(true).outcome, Outcome::Pass);
 }
 
 #[test]
@@ -182,13 +198,13 @@ fn a_match_outlives_a_new_manifest_and_a_moment_without_the_file() {
 
     // A file that had to be read again would be pending first.
     fs::rename(dir.path().join("d"), dir.path().join("e")).unwrap();
-    assert!(observed.look(true).message.contains("d/a is missing"));
+    assert!(observed.attempt(true).message.contains("d/a is missing"));
     fs::rename(dir.path().join("e"), dir.path().join("d")).unwrap();
-    assert_eq!(observed.look(true).outcome, Outcome::Pass);
+    assert_eq!(observed.attempt(true).outcome, Outcome::Pass);
     fs::write(dir.path().join("SUMS"), "half a li").unwrap();
-    assert_eq!(observed.look(true).outcome, Outcome::Fail);
+    assert_eq!(observed.attempt(true).outcome, Outcome::Fail);
     fs::write(dir.path().join("SUMS"), line("./d/a", &contents)).unwrap();
-    assert_eq!(observed.look(true).outcome, Outcome::Pass);
+    assert_eq!(observed.attempt(true).outcome, Outcome::Pass);
 }
 
 #[test]
@@ -200,19 +216,19 @@ fn filling_a_preallocated_file_is_activity_and_retrying_a_mismatch_is_not() {
     let mut observed = Observed::new(spec);
     observed.until(Outcome::Fail, "does not match");
     observed.settle();
-    let before = observed.look(true).activity;
+    let before = observed.attempt(true).activity;
     let first_retry_is_over = Instant::now() + Duration::from_secs(3);
     while Instant::now() < first_retry_is_over {
-        let look = observed.look(true);
-        assert_eq!((look.outcome, look.activity), (Outcome::Fail, before));
+        let verdict = observed.attempt(true);
+        assert_eq!((verdict.outcome, verdict.activity), (Outcome::Fail, before));
         std::thread::sleep(Duration::from_millis(50));
     }
     file.write_all_at(&[7; 10], 0).unwrap();
-    let look = observed.look(true);
-    assert_ne!(look.activity, before);
+    let verdict = observed.attempt(true);
+    assert_ne!(verdict.activity, before);
     assert!(
-        look.message.contains("a is still being written"),
-        "{look:?}"
+        verdict.message.contains("a is still being written"),
+        "{verdict:?}"
     );
 
     // It stays open, so no event tells that it is done.
@@ -224,27 +240,26 @@ fn filling_a_preallocated_file_is_activity_and_retrying_a_mismatch_is_not() {
 fn a_change_in_an_ignored_file_is_activity() {
     let dir = tempdir().unwrap();
     let mut log = File::create(dir.path().join("a.log")).unwrap();
-    let mut observed = Observed::new(Spec {
+    let mut observed = Observed::new(Dataset {
         ignore: vec!["*.log".into()],
         ..marked(dir.path())
     });
-    let before = observed.look(false).activity;
-    assert_eq!(observed.look(false).activity, before);
+    let before = observed.attempt(false).activity;
+    assert_eq!(observed.attempt(false).activity, before);
     log.write_all(b"more").unwrap();
-    assert_ne!(observed.look(false).activity, before);
+    assert_ne!(observed.attempt(false).activity, before);
 }
 
 #[test]
-fn a_flood_of_events_that_overflows_inotify_loses_nothing() {
+fn a_flood_of_events_loses_nothing() {
     let (dir, spec) = listed(&line("a", &vec![7; LARGE]));
     let mut observed = Observed::new(spec);
     observed.until(Outcome::Fail, "a is missing");
     observed.settle();
-    // The worker reads no events while it is handing over a look.
     let ((entered, has_entered), (release, released)) = (channel(), channel::<()>());
-    observed
-        .dataset
-        .look(false, move |_| _ = (entered.send(()), released.recv()));
+    observed.monitor.attempt(request(false), move |_| {
+        _ = (entered.send(()), released.recv())
+    });
     has_entered.recv_timeout(PATIENCE).unwrap();
     let queue: usize = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events")
         .unwrap()
@@ -260,23 +275,25 @@ fn a_flood_of_events_that_overflows_inotify_loses_nothing() {
 }
 
 #[test]
-fn looks_do_not_pile_up_behind_one_that_hangs_and_dropping_does_not_wait_for_it() {
+fn attempts_do_not_pile_up_behind_one_that_hangs_and_dropping_does_not_wait_for_it() {
     let dir = tempdir().unwrap();
-    let mut observed = Observed::new(marked(dir.path()));
+    let observed = Observed::new(marked(dir.path()));
     let ((entered, has_entered), (release, released)) = (channel(), channel::<()>());
-    observed
-        .dataset
-        .look(false, move |_| _ = (entered.send(()), released.recv()));
+    observed.monitor.attempt(request(false), move |_| {
+        _ = (entered.send(()), released.recv())
+    });
     has_entered.recv_timeout(PATIENCE).unwrap();
     let waiting = Arc::new(());
     for _ in 0..100 {
         let held = waiting.clone();
-        observed.dataset.look(false, move |_| drop(held));
+        observed
+            .monitor
+            .attempt(request(false), move |_| drop(held));
     }
     assert_eq!(Arc::strong_count(&waiting), 2);
 
-    let Observed { dataset, wakes } = observed;
-    drop(dataset);
+    let Observed { monitor, wakes } = observed;
+    drop(monitor);
     drop(release);
     assert_eq!(
         wakes.recv_timeout(PATIENCE),
@@ -285,49 +302,44 @@ fn looks_do_not_pile_up_behind_one_that_hangs_and_dropping_does_not_wait_for_it(
 }
 
 /// `top/allowed/data` is the dataset, and `top/secret` is outside.
-fn confined() -> (TempDir, Spec) {
+fn confined() -> (TempDir, Dataset, Option<Vec<PathBuf>>) {
     let top = tempdir().unwrap();
     fs::create_dir_all(top.path().join("allowed/data")).unwrap();
     fs::create_dir(top.path().join("secret")).unwrap();
     fs::write(top.path().join("secret/_SUCCESS"), "a").unwrap();
-    let allowed_roots = Some(vec![top.path().join("allowed")]);
-    let spec = Spec {
-        allowed_roots,
-        ..marked(&top.path().join("allowed/data"))
-    };
-    (top, spec)
+    let roots = Some(vec![top.path().join("allowed")]);
+    let spec = marked(&top.path().join("allowed/data"));
+    (top, spec, roots)
 }
 
 #[test]
 fn nothing_outside_the_allowed_roots_is_read_or_shown_to_exist() {
     for outside in ["secret", "absent"] {
-        let (top, spec) = confined();
+        let (top, spec, roots) = confined();
         let outside = top.path().join(outside);
         let file = outside.join("_SUCCESS");
-        let refuses = |spec: Spec| {
-            let look = Observed::new(spec).look(true);
-            assert_eq!(look.outcome, Outcome::Unusable, "{look:?}");
+        let refuses_within = |spec: Dataset, roots| {
+            let verdict = Observed::within(spec, roots).attempt(true);
+            assert_eq!(verdict.outcome, Outcome::Unusable, "{verdict:?}");
             assert!(
-                look.message.contains("--allow-path") && look.message.contains("hostPaths"),
-                "{look:?}"
+                verdict.message.contains("--allow-path") && verdict.message.contains("hostPaths"),
+                "{verdict:?}"
             );
         };
-        refuses(Spec {
+        let refuses = |spec| refuses_within(spec, roots.clone());
+        refuses(Dataset {
             path: outside.clone(),
             ..spec.clone()
         });
-        refuses(Spec {
+        refuses(Dataset {
             path: outside.join("../allowed/data"),
             ..spec.clone()
         });
-        refuses(Spec {
+        refuses(Dataset {
             manifest: Some(file.clone()),
             ..spec.clone()
         });
-        refuses(Spec {
-            allowed_roots: Some(Vec::new()),
-            ..spec.clone()
-        });
+        refuses_within(spec.clone(), Some(Vec::new()));
         fs::write(
             spec.path.join("SUMS"),
             line("link/_SUCCESS", b"a") + &line("a", b"a"),
@@ -341,7 +353,7 @@ fn nothing_outside_the_allowed_roots_is_read_or_shown_to_exist() {
             ("list", &file, Some("list")),
         ] {
             symlink(target, spec.path.join(name)).unwrap();
-            refuses(Spec {
+            refuses(Dataset {
                 manifest: manifest.map(Into::into),
                 ..spec.clone()
             });
@@ -352,27 +364,26 @@ fn nothing_outside_the_allowed_roots_is_read_or_shown_to_exist() {
 
 #[test]
 fn links_that_end_inside_an_allowed_root_are_followed_and_a_root_may_be_one() {
-    let (top, spec) = confined();
+    let (top, spec, roots) = confined();
     fs::write(top.path().join("allowed/done"), "").unwrap();
     symlink("../done", spec.path.join("_SUCCESS")).unwrap();
     symlink("allowed", top.path().join("alias")).unwrap();
-    let outcome = |spec| Observed::new(spec).look(true).outcome;
+    let outcome = |spec| Observed::within(spec, roots.clone()).attempt(true).outcome;
     assert_eq!(
-        outcome(Spec {
+        outcome(Dataset {
             path: top.path().join("alias/data"),
             ..spec.clone()
         }),
         Outcome::Pass
     );
     assert_eq!(
-        outcome(Spec {
-            allowed_roots: Some(vec![top.path().join("alias")]),
-            ..spec.clone()
-        }),
+        Observed::within(spec.clone(), Some(vec![top.path().join("alias")]))
+            .attempt(true)
+            .outcome,
         Outcome::Pass
     );
     assert_eq!(
-        outcome(Spec {
+        outcome(Dataset {
             path: top.path().join("allowed/not/yet"),
             ..spec
         }),
@@ -381,11 +392,11 @@ fn links_that_end_inside_an_allowed_root_are_followed_and_a_root_may_be_one() {
 }
 
 #[test]
-fn swapping_a_directory_for_a_link_never_lets_a_look_outside() {
-    let (top, spec) = confined();
+fn swapping_a_directory_for_a_link_never_lets_a_scan_outside() {
+    let (top, spec, roots) = confined();
     let (data, link) = (spec.path.clone(), top.path().join("allowed/link"));
     symlink("../secret", &link).unwrap();
-    let mut observed = Observed::new(spec);
+    let mut observed = Observed::within(spec, roots);
     let done = AtomicBool::new(false);
     let outcomes: Vec<_> = std::thread::scope(|scope| {
         scope.spawn(|| {
@@ -394,76 +405,126 @@ fn swapping_a_directory_for_a_link_never_lets_a_look_outside() {
                 renameat_with(CWD, &data, CWD, &link, RenameFlags::EXCHANGE).unwrap();
             }
         });
-        let outcomes = (0..500).map(|_| observed.look(true).outcome).collect();
+        let outcomes = (0..500).map(|_| observed.attempt(true).outcome).collect();
         done.store(true, Ordering::Relaxed);
         outcomes
     });
     assert!(!outcomes.contains(&Outcome::Pass));
 }
 
-/// The outcome for a marked dataset with one file, whose ctime is `age` seconds ago.
-fn judged(
-    quiet_for: Option<u64>,
-    age: i64,
-    unchanged_for: u64,
-    changed_within: u64,
-    temporary: bool,
-) -> Outcome {
-    let now = WallTime::now();
-    let mut survey = Survey::default();
-    let ctime = WallTime(now.0 - age * 1_000_000_000);
-    survey.newest.offer(b"a", ctime);
-    if temporary {
-        survey.newest_maybe_unfinished.offer(b"a", ctime);
+/// A marked dataset whose one file belongs to `group`, as a series of scans finds it.
+struct Scans {
+    spec: Dataset,
+    group: Group,
+    untrusted_times: bool,
+    has_passed: bool,
+    start: Instant,
+    history: Option<History>,
+}
+
+impl Scans {
+    fn new(group: Group, quiet_for: Option<u64>) -> Self {
+        Self {
+            spec: Dataset {
+                quiet_for: quiet_for.map(Duration::from_secs),
+                ..marked(Path::new("/"))
+            },
+            group,
+            untrusted_times: false,
+            has_passed: false,
+            start: Instant::now(),
+            history: None,
+        }
     }
-    let spec = Spec {
-        quiet_for: quiet_for.map(Duration::from_secs),
-        ..marked(Path::new("/"))
-    };
-    let ages = Ages {
-        now,
-        at_least: Duration::from_secs(unchanged_for),
-        newest_at_most: Duration::from_secs(changed_within),
-    };
-    judge(&Evidence {
-        spec: &spec,
-        survey: &survey,
-        marker: Some(Ok(())),
-        manifest: None,
-        ages,
-        stuck_for: None,
-    })
-    .outcome()
+
+    /// The outcome at the second `now`, if the file's ctime is the second `ctime`.
+    fn at(&mut self, now: i64, ctime: i64) -> Outcome {
+        let wall = |second: i64| WallTime(second * 1_000_000_000);
+        let stat = Stat {
+            ctime: wall(ctime),
+            ..Stat::of(tempfile::tempfile().unwrap()).unwrap()
+        };
+        let mut summary = Summary {
+            untrusted_times: self.untrusted_times,
+            ..Summary::default()
+        };
+        summary.groups[self.group].add(b"a", &stat);
+        let moment = self.start + Duration::from_secs(now as u64);
+        let history = History::after(self.history.as_ref(), &summary, (moment, wall(now)), moment);
+        let evidence = Evidence {
+            spec: &self.spec,
+            summary: &summary,
+            history: self.history.insert(history),
+            moment,
+            marker: Some(Marker::Present { ctime: wall(0) }),
+            listed: None,
+            has_passed: self.has_passed,
+        };
+        Reasons::of(&evidence).outcome()
+    }
 }
 
 #[test]
-fn a_name_that_only_might_be_temporary_does_not_hold_for_ever() {
-    assert_eq!(judged(None, 29, 0, 99, true), Outcome::Fail);
-    assert_eq!(judged(None, 31, 0, 99, true), Outcome::Pass);
+fn a_name_that_only_might_be_temporary_does_not_block_for_ever() {
+    for group in [Group::Doubtful, Group::DoubtfulAtFirst, Group::Superseded] {
+        assert_eq!(Scans::new(group, None).at(0, -29), Outcome::Fail);
+        assert_eq!(Scans::new(group, None).at(0, -31), Outcome::Pass);
+    }
+}
+
+#[test]
+fn a_name_that_workloads_use_too_blocks_only_until_the_first_pass() {
+    let after_a_pass = |group| Scans {
+        has_passed: true,
+        ..Scans::new(group, None)
+    };
+    assert_eq!(after_a_pass(Group::DoubtfulAtFirst).at(0, 0), Outcome::Pass);
+    assert_eq!(after_a_pass(Group::Doubtful).at(0, 0), Outcome::Fail);
 }
 
 #[test]
 fn a_clock_that_disagrees_with_the_files_neither_hangs_nor_hurries_the_quiet_time() {
-    assert_eq!(judged(Some(10), -3600, 9, 99, false), Outcome::Fail);
-    assert_eq!(judged(Some(10), -3600, 11, 99, false), Outcome::Pass);
-    assert_eq!(judged(Some(10), 3600, 0, 9, false), Outcome::Fail);
-    assert_eq!(judged(Some(10), 3600, 0, 11, false), Outcome::Pass);
+    let mut ahead = Scans::new(Group::All, Some(10));
+    let outcomes = [0, 9, 11].map(|now| ahead.at(now, 3600));
+    assert_eq!(outcomes, [Outcome::Fail, Outcome::Fail, Outcome::Pass]);
+    let mut behind = Scans::new(Group::All, Some(10));
+    behind.at(0, -3601);
+    assert_eq!(behind.at(9, -3600), Outcome::Fail);
+    assert_eq!(behind.at(11, -3600), Outcome::Pass);
 }
 
 #[test]
-fn a_file_that_shrinks_while_it_is_read_is_neither_whole_nor_flawed() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, vec![7; LARGE]).unwrap();
-    let digest = Sha256::digest(vec![7; LARGE]);
-    let entry = manifest::Entry {
-        path: b"a",
-        proof: manifest::Proof::Checksum(Algorithm::Sha256),
-        digest: &digest,
-    };
-    let stat = crate::fs::stat::Stat::of(&file).unwrap();
-    let shrink = |_| file.as_file().set_len(10).is_ok();
-    assert_eq!(
-        verify::verify(file.as_file(), &stat, entry, &mut Vec::new(), shrink),
-        verify::Finding::Interrupted
-    );
+fn a_file_that_grows_under_a_server_clock_30_seconds_behind_is_never_quiet() {
+    for group in [Group::All, Group::Doubtful, Group::Superseded] {
+        let mut scans = Scans {
+            untrusted_times: true,
+            ..Scans::new(group, Some(30))
+        };
+        assert_eq!(scans.at(0, -30), Outcome::Pending);
+        for now in 1..=60 {
+            assert_eq!(scans.at(now, now - 30), Outcome::Fail);
+        }
+        assert_eq!(scans.at(89, 30), Outcome::Fail);
+        assert_eq!(scans.at(90, 30), Outcome::Pass);
+    }
+}
+
+#[test]
+fn a_costly_dataset_that_passes_rests_until_it_changes_or_is_needed() {
+    let dir = tempdir().unwrap();
+    crowd(dir.path());
+    fs::write(dir.path().join("_SUCCESS"), "").unwrap();
+    let mut observed = Observed::new(Dataset {
+        min_files: Some(2500),
+        ..marked(dir.path())
+    });
+    // The rest is a second or so, which a busy machine can outlast.
+    let rested = (0..100).any(|_| {
+        assert_eq!(observed.attempt(true).observed, None);
+        let again = observed.attempt(false);
+        again.outcome == Outcome::Pass && again.observed.is_some()
+    });
+    assert!(rested);
+    fs::remove_file(dir.path().join("filler-7")).unwrap();
+    assert_eq!(observed.attempt(false).outcome, Outcome::Fail);
 }

@@ -1,106 +1,137 @@
-//! Hears from inotify when files land. It only saves time: sweeps find whatever it misses.
+//! Hears from inotify when files land or are written again. Scans find most of what it misses.
 
-use std::collections::HashMap;
-use std::ffi::{OsStr, OsString};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::sync::Mutex;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
-use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
-
-use super::lock;
-use crate::fs::resolve::Dir;
+use super::control::Control;
+use super::verify::results::{Notice, Results};
+use crate::fs::lock;
+use crate::fs::resolve::{Dir, Resolver, Target, as_path};
+use crate::fs::watch::{Change, Event, Watch};
+use crate::gate::kind::dataset::Dataset;
 
 /// Watches are rationed per user across the whole node, so most are left for others.
 const MAX_WATCHES: usize = 2048;
-/// Events taken at one go, so that a flood of them cannot keep a look waiting.
-const MAX_EVENTS: usize = 4096;
+/// Closes that are remembered while there is no manifest to apply them to.
+const MAX_UNCLAIMED: usize = 4096;
 
-pub struct Watch {
-    pub fd: OwnedFd,
-    places: Mutex<HashMap<i32, Place>>,
+/// Single writes are left out: a download makes thousands a second.
+const INSIDE: &[Change] = &[
+    Change::Created,
+    Change::Closed,
+    Change::MovedIn,
+    Change::Removed,
+];
+const ABOVE: &[Change] = &[Change::Created, Change::MovedIn, Change::Removed];
+
+pub struct Watcher {
+    listener: Arc<Listener>,
+    inside: Mutex<Vec<Watch>>,
+    above: Option<Watch>,
 }
 
-enum Place {
-    /// A directory of the dataset, by its relative path.
-    Inside(Vec<u8>),
-    /// A directory on the way to the dataset, where only this name matters.
-    Above(OsString),
+/// Takes the events, on inotify's thread.
+struct Listener {
+    control: Arc<Control>,
+    marker: Option<PathBuf>,
+    recipient: Mutex<Recipient>,
 }
 
-pub enum Event<'a> {
-    /// A writer has closed this file, or moved it into place.
-    Landed(&'a [u8]),
-    Touched(&'a [u8]),
-    /// The dataset's directory has come or gone, or events were lost.
-    Upheaval,
+enum Recipient {
+    Results(Arc<Results>),
+    /// The paths that were closed since the last manifest was put aside.
+    Unclaimed(Vec<Vec<u8>>),
 }
 
-impl Watch {
-    /// `None` when the node has run out of inotify instances.
-    pub fn new() -> Option<Self> {
-        let fd = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
-        Some(Self {
-            fd,
-            places: Mutex::default(),
-        })
-    }
-
-    pub fn add(&self, dir: &Dir, relative: &[u8]) {
-        self.add_place(dir, WatchFlags::CLOSE_WRITE, || {
-            Place::Inside(relative.to_vec())
-        });
-    }
-
-    pub fn add_above(&self, dir: &Dir, name: &OsStr) {
-        self.add_place(dir, WatchFlags::empty(), || Place::Above(name.to_owned()));
-    }
-
-    /// Writes are not watched: a download makes thousands a second.
-    fn add_place(&self, dir: &Dir, more: WatchFlags, place: impl FnOnce() -> Place) {
-        if lock(&self.places).len() >= MAX_WATCHES {
-            return;
-        }
-        let flags = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | more;
-        // By descriptor, as the path may lead somewhere else by now.
-        let path = format!("/proc/self/fd/{}", dir.fd.as_raw_fd());
-        if let Ok(id) = inotify::add_watch(&self.fd, path, flags) {
-            lock(&self.places).insert(id, place());
+impl Watcher {
+    pub fn new(spec: &Dataset, control: Arc<Control>) -> Self {
+        let listener = Listener {
+            control,
+            marker: spec.marker.clone(),
+            recipient: Mutex::new(Recipient::Unclaimed(Vec::new())),
+        };
+        Self {
+            listener: Arc::new(listener),
+            inside: Mutex::default(),
+            above: None,
         }
     }
 
-    /// Passes on the events that are waiting, without blocking.
-    pub fn drain(&self, mut tell: impl FnMut(Event)) {
-        let mut buffer = [MaybeUninit::uninit(); 4096];
-        let mut reader = inotify::Reader::new(&self.fd, &mut buffer);
-        let mut places = lock(&self.places);
-        let mut path = Vec::new();
-        let mut taken = 0;
-        while taken < MAX_EVENTS || !reader.is_buffer_empty() {
-            let Ok(event) = reader.next() else { return };
-            taken += 1;
-            let name = event.file_name().map_or(&[][..], |name| name.to_bytes());
-            match places.get(&event.wd()) {
-                _ if event.events().contains(ReadFlags::IGNORED) => _ = places.remove(&event.wd()),
-                Some(Place::Above(wanted)) if wanted.as_bytes() != name => {}
-                Some(Place::Above(_)) | None => tell(Event::Upheaval),
-                Some(Place::Inside(folder)) => {
-                    path.clone_from(folder);
-                    if !path.is_empty() {
-                        path.push(b'/');
-                    }
-                    path.extend_from_slice(name);
-                    let landed = event
-                        .events()
-                        .intersects(ReadFlags::CLOSE_WRITE | ReadFlags::MOVED_TO);
-                    tell(if landed {
-                        Event::Landed(&path)
-                    } else {
-                        Event::Touched(&path)
-                    });
-                }
+    /// Tells `results` of its files from now on, and of the closes since [`Self::detach`].
+    pub fn attach(&self, results: &Arc<Results>) {
+        let mut recipient = lock(&self.listener.recipient);
+        if let Recipient::Unclaimed(closed) = &*recipient {
+            for path in closed {
+                results.notify(path, Notice::Closed);
             }
         }
+        *recipient = Recipient::Results(results.clone());
+    }
+
+    pub fn detach(&self) {
+        let mut recipient = lock(&self.listener.recipient);
+        if let Recipient::Results(_) = *recipient {
+            *recipient = Recipient::Unclaimed(Vec::new());
+        }
+    }
+
+    /// Gives the last walk's watches. Keep them until the next walk has added its own, so that
+    /// there is no gap between the two.
+    #[must_use]
+    pub fn take_watches(&self) -> Vec<Watch> {
+        std::mem::take(&mut lock(&self.inside))
+    }
+
+    /// Watches one of the dataset's directories, if a watch can be had.
+    pub fn add(&self, dir: &Dir, relative: &[u8]) {
+        if lock(&self.inside).len() >= MAX_WATCHES {
+            return;
+        }
+        let listener = self.listener.clone();
+        let prefix = match relative {
+            [] => Vec::new(),
+            _ => [relative, b"/"].concat(),
+        };
+        let hear = move |event: Event| listener.hear(event.change, [&prefix, event.name].concat());
+        let watch = Watch::new(&dir.fd, INSIDE, hear);
+        lock(&self.inside).extend(watch);
+    }
+
+    /// Watches the nearest directory above the dataset that exists, for the next name on the way.
+    pub fn watch_for_root(&mut self, spec: &Dataset, allowed_roots: Option<&[PathBuf]>) {
+        let resolver = Resolver::within(allowed_roots, &spec.path);
+        let nearest = spec.path.ancestors().find_map(|path| {
+            let parent = path.parent().filter(|up| resolver.plainly_allows(up))?;
+            let found = resolver.resolve(&Dir::filesystem_root().ok()?, parent);
+            Some((found.and_then(Target::into_dir).ok()?, path.file_name()?))
+        });
+        self.above = nearest.and_then(|(dir, name)| {
+            let (control, name) = (self.listener.control.clone(), name.to_owned());
+            let hear = move |event: Event| {
+                if event.change == Change::Lost || event.name == name.as_bytes() {
+                    control.update_news(|news| news.changed = true);
+                }
+            };
+            Watch::new(&dir.fd, ABOVE, hear).ok()
+        });
+    }
+}
+
+impl Listener {
+    fn hear(&self, change: Change, path: Vec<u8>) {
+        let is_marker = self.marker.as_deref() == Some(as_path(&path));
+        match (&mut *lock(&self.recipient), change) {
+            (Recipient::Results(results), Change::Closed) => results.notify(&path, Notice::Closed),
+            (Recipient::Results(results), Change::MovedIn) => results.notify(&path, Notice::Placed),
+            (Recipient::Unclaimed(closed), Change::Closed) if closed.len() < MAX_UNCLAIMED => {
+                closed.push(path);
+            }
+            _ => {}
+        }
+        self.control.update_news(|news| {
+            news.changed = true;
+            news.marker |= is_marker;
+        });
     }
 }

@@ -16,7 +16,7 @@ use crate::gate::types::{
 
 table! {
     /// A download is complete.
-    #[derive(Clone, Debug, PartialEq)]
+    #[derive(Clone, Debug, Default, PartialEq)]
     pub struct Dataset {
         /// The directory.
         pub path: PathBuf = required("path", ABSOLUTE_PATH),

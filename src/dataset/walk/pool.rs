@@ -1,20 +1,20 @@
-//! Works through a stack of tasks that beget tasks, on more threads once it proves large.
+//! Works through a stack of tasks that add more tasks, on more threads once it proves large.
 
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use super::lock;
+use crate::fs::lock;
 use crate::fs::resources;
 
 /// Beyond this, threads mostly wait for each other inside the kernel.
 const MAX_THREADS: usize = 16;
 
-pub trait Hand: Send {
+pub trait Worker: Send {
     type Task: Send;
 
     fn perform(&mut self, task: Self::Task, stack: &Stack<Self::Task>);
 
     /// Whether enough has been done alone that more threads are worth starting.
-    fn wants_help(&self) -> bool;
+    fn wants_more_threads(&self) -> bool;
 }
 
 /// Last in, first out, so that a tree is walked depth first and few directories are open at once.
@@ -41,7 +41,7 @@ impl<T> Stack<T> {
     }
 
     /// Performs one task, or gives false once all are finished.
-    fn serve(&self, hand: &mut impl Hand<Task = T>) -> bool {
+    fn perform_next(&self, worker: &mut impl Worker<Task = T>) -> bool {
         let mut state = lock(&self.state);
         state.idle_threads += 1;
         let waited = self.changed.wait_while(state, |state| {
@@ -53,7 +53,7 @@ impl<T> Stack<T> {
             return false;
         };
         drop(state);
-        hand.perform(task, self);
+        worker.perform(task, self);
         let mut state = lock(&self.state);
         state.unfinished -= 1;
         if state.unfinished == 0 {
@@ -63,8 +63,8 @@ impl<T> Stack<T> {
     }
 }
 
-/// Gives back each thread's hand when every task is done.
-pub fn run<H: Hand>(tasks: Vec<H::Task>, new_hand: impl Fn() -> H + Sync) -> Vec<H> {
+/// Gives back each thread's worker when every task is done.
+pub fn run<H: Worker>(tasks: Vec<H::Task>, new_worker: impl Fn() -> H + Sync) -> Vec<H> {
     let state = State {
         unfinished: tasks.len(),
         tasks,
@@ -74,23 +74,24 @@ pub fn run<H: Hand>(tasks: Vec<H::Task>, new_hand: impl Fn() -> H + Sync) -> Vec
         state: Mutex::new(state),
         changed: Condvar::new(),
     };
-    let hands = Mutex::new(Vec::new());
-    let work_to_the_end = |mut hand| {
-        while stack.serve(&mut hand) {}
-        lock(&hands).push(hand);
+    let workers = Mutex::new(Vec::new());
+    let work_to_the_end = |mut worker| {
+        while stack.perform_next(&mut worker) {}
+        lock(&workers).push(worker);
     };
-    let mut first = new_hand();
-    while !first.wants_help() {
-        if !stack.serve(&mut first) {
+    let mut first = new_worker();
+    while !first.wants_more_threads() {
+        if !stack.perform_next(&mut first) {
             return vec![first];
         }
     }
     std::thread::scope(|scope| {
         for _ in 1..resources::threads().min(MAX_THREADS) {
             // A thread that cannot be had only makes the work slower.
-            let _ = std::thread::Builder::new().spawn_scoped(scope, || work_to_the_end(new_hand()));
+            let _ =
+                std::thread::Builder::new().spawn_scoped(scope, || work_to_the_end(new_worker()));
         }
         work_to_the_end(first);
     });
-    hands.into_inner().unwrap_or_else(PoisonError::into_inner)
+    workers.into_inner().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,0 +1,177 @@
+//! Finds the manifest's file, reads it, and reads it again when it changes.
+
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::checksum::{Algorithm, Digest, Scheme};
+use super::control::Control;
+use super::location::{Location, within};
+use super::manifest::{Context, MAX_ENTRIES, Manifest, Problem};
+use super::schedule::IDLE;
+use super::verify::file::{Wanted, is_unchanged, verify};
+use super::verify::queue::Queue;
+use super::verify::results::{Results, Stamp};
+use super::verify::{Finding, Flaw};
+use super::watch::Watcher;
+use crate::fs::resolve::{Dir, Fault, Resolver, Target};
+use crate::fs::resources;
+use crate::fs::stat::{FileId, Identity, WallTime};
+use crate::gate::kind::dataset::Dataset;
+
+/// A manifest that could not be used is read again after this, even if it looks the same.
+const RETRY: Duration = Duration::from_secs(5);
+
+/// The manifest's file, as one attempt found it.
+pub struct ManifestFile {
+    target: Result<Target, Fault>,
+    /// Its name as the gate gives it, which may tell its form or its algorithm.
+    file_name: String,
+    /// Its paths within the dataset, as given and as resolved.
+    pub own_paths: Vec<PathBuf>,
+}
+
+/// While this stays the same, so does the manifest.
+pub type ManifestVersion = Result<Identity, Fault>;
+
+impl ManifestFile {
+    /// `None` if the check has no manifest.
+    pub fn find(spec: &Dataset, resolver: &Resolver, root: &Arc<Dir>) -> Option<Self> {
+        let given = spec.manifest.as_ref()?;
+        let target = resolver.resolve(root, given);
+        let paths = target.iter().map(Target::path).chain([given.clone()]);
+        Some(Self {
+            own_paths: paths.filter_map(|path| within(spec, root, &path)).collect(),
+            file_name: given.file_name().unwrap_or_default().display().to_string(),
+            target,
+        })
+    }
+
+    pub fn version(&self) -> ManifestVersion {
+        let target = self.target.as_ref().map_err(|&fault| fault)?;
+        Ok(target.stat.identity())
+    }
+
+    fn read(&self, spec: &Dataset, root: &Dir, control: &Control) -> Result<Manifest, Problem> {
+        let target = (self.target.as_ref()).map_err(|&fault| Problem::Unreadable(fault))?;
+        if !target.stat.is_file() {
+            return Err(Problem::NotAFile);
+        }
+        let (file, stat) = target.open_file().map_err(Problem::Unreadable)?;
+        std::thread::sleep(stat.rest_of_tick(WallTime::now()));
+        let context = Context {
+            file_name: self.file_name.clone(),
+            dataset_paths: vec![spec.path.clone(), root.path.clone()],
+            own_paths: self.own_paths.clone(),
+            algorithm: spec.algorithm,
+            verify: spec.verify,
+            max_entries: MAX_ENTRIES,
+            memory_limit: resources::memory_limit(),
+        };
+        let read = || {
+            if let Some(bytes) = &spec.manifest_sha256 {
+                let scheme = Scheme::Plain(Algorithm::Sha256);
+                let pin = Wanted {
+                    digests: &[Digest { scheme, bytes }],
+                    ..Wanted::default()
+                };
+                match verify(&file, &stat, &pin, &mut Vec::new(), |_| control.step()) {
+                    Finding::Whole => {}
+                    Finding::Flawed(Flaw::Unreadable(fault)) => {
+                        return Err(Problem::Unreadable(fault));
+                    }
+                    Finding::Flawed(_) => return Err(Problem::NotThePinnedOne),
+                    Finding::Interrupted => return Err(Problem::Changing),
+                }
+            }
+            // Only as far as its size: some files in /proc claim to be empty, and never end.
+            let reader = (&file).take(stat.size);
+            Manifest::read(Stepping { reader, control }, &context)
+        };
+        let manifest = read();
+        if is_unchanged(&file, &target.stat) {
+            manifest
+        } else {
+            Err(Problem::Changing)
+        }
+    }
+}
+
+/// The manifest as last read, and the work on its files.
+pub struct Loaded {
+    version: (FileId, ManifestVersion),
+    pub state: Result<Queue, Unread>,
+}
+
+pub struct Unread {
+    pub problem: Problem,
+    retry_at: Instant,
+    /// Matches to hand on, once there is a manifest again.
+    verified: Vec<Stamp>,
+}
+
+impl Loaded {
+    /// Gives `previous` back if it is still current, and `None` if the check has no manifest.
+    pub fn refresh(
+        previous: Option<Self>,
+        spec: &Dataset,
+        location: &Location,
+        watcher: &Watcher,
+        control: &Arc<Control>,
+    ) -> Option<Self> {
+        let file = location.manifest.as_ref()?;
+        let version = (location.version().root, file.version());
+        let began = Instant::now();
+        if let Some(loaded) = &previous
+            && loaded.version == version
+            && (loaded.state.as_ref().err()).is_none_or(|unread| began < unread.retry_at)
+        {
+            return previous;
+        }
+        // The old list goes before the new one is read, as there may be no memory for both.
+        watcher.detach();
+        let verified = match previous.map(|loaded| loaded.state) {
+            Some(Ok(queue)) => queue.results().verified_stamps(),
+            Some(Err(unread)) => unread.verified,
+            None => Vec::new(),
+        };
+        let state = match file.read(spec, &location.root, control) {
+            Ok(manifest) => Ok(Queue::new(
+                Results::new(spec, manifest, verified),
+                control.clone(),
+            )),
+            Err(problem) => {
+                let pause = match problem {
+                    Problem::Unreadable(fault) if fault.is_exhausted() => Duration::ZERO,
+                    _ => RETRY.max(IDLE.after(began.elapsed())),
+                };
+                Err(Unread {
+                    problem,
+                    retry_at: began + pause,
+                    verified,
+                })
+            }
+        };
+        if let Ok(queue) = &state {
+            watcher.attach(queue.results());
+        }
+        Some(Self { version, state })
+    }
+}
+
+/// Shows that a long read advances, and ends it when the dataset is dropped.
+struct Stepping<'a, R> {
+    reader: R,
+    control: &'a Control,
+}
+
+impl<R: Read> Read for Stepping<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.control.step() {
+            self.reader.read(buffer)
+        } else {
+            Err(io::ErrorKind::Other.into())
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Visits every name under the dataset once, to fill in the summary and the listed files' results.
+
+mod batch;
+mod filesystem;
+mod ignore;
+mod pool;
+pub mod summary;
+mod temporary;
+mod walker;
+
+use std::collections::HashSet;
+use std::sync::Mutex;
+use std::time::Instant;
+
+pub use ignore::Ignore;
+
+use super::control::Control;
+use super::location::{HUB_BLOBS, Location};
+use super::verify::queue::Due;
+use super::verify::results::Results;
+use super::watch::Watcher;
+use crate::fs::stat::FileId;
+use summary::Summary;
+use walker::{Scope, Task, Walker};
+
+pub struct Walk<'a> {
+    pub location: &'a Location,
+    pub ignore: &'a Ignore,
+    pub results: Option<&'a Results>,
+    /// Whether new small files may be verified as they are met.
+    pub may_read_files: bool,
+    pub watcher: &'a Watcher,
+    pub control: &'a Control,
+}
+
+/// What the threads of one walk share.
+struct Shared {
+    began: Instant,
+    /// The directories that were reached through links, so that none is walked twice.
+    linked_dirs: Mutex<HashSet<FileId>>,
+}
+
+impl Walk<'_> {
+    /// Also gives the listed files that are due to be read.
+    pub fn run(&self) -> (Summary, Vec<Due>) {
+        let _earlier_watches = self.watcher.take_watches();
+        let shared = Shared {
+            began: Instant::now(),
+            linked_dirs: Mutex::default(),
+        };
+        let mut total = Walker::new(self, &shared);
+        let mut tasks = vec![Task::enter(&self.location.root, b"", Scope::default())];
+        match self.location.hub_blobs() {
+            Some(Ok(blobs)) => tasks.push(Task::enter(&blobs, HUB_BLOBS, Scope::SHARED)),
+            Some(Err(fault)) if fault.is_exhausted() => {
+                total.summary.note_fault(HUB_BLOBS, fault);
+            }
+            _ => {}
+        }
+        for mut walker in pool::run(tasks, || Walker::new(self, &shared)) {
+            total.summary.merge(walker.summary);
+            total.due.append(&mut walker.due);
+        }
+        total.look_up_the_rest();
+        (total.summary, total.due)
+    }
+}
