@@ -137,3 +137,9 @@ pub fn index(data: &Data, shards: &[impl AsRef<str>]) -> Value {
     );
     json!({"manifest": "model.safetensors.index.json"})
 }
+
+/// How many bytes a running process has read so far, from anything.
+pub fn bytes_read(process: &Process) -> usize {
+    let io = fs::read_to_string(format!("/proc/{}/io", process.pid())).unwrap();
+    io.split_whitespace().nth(1).unwrap().parse().unwrap()
+}

@@ -323,9 +323,7 @@ fn each_file_is_read_once_however_many_attempts_there_are() {
     let waiting = data.wait(&json!({"manifest": "SUMS", "marker": "_SUCCESS"}));
     waiting.await_log("1 of 1 file verified");
     consistently("it reads no more", A_WHILE, || {
-        let io = fs::read_to_string(format!("/proc/{}/io", waiting.pid())).unwrap();
-        let read: usize = io.split_whitespace().nth(1).unwrap().parse().unwrap();
-        (contents.len()..contents.len() * 3 / 2).contains(&read)
+        (contents.len()..contents.len() * 3 / 2).contains(&bytes_read(&waiting))
     });
 }
 
