@@ -13,7 +13,7 @@ imagePullSecrets: []
 #     imagenet:
 #       nodeSelector: {agentpool: gpu}
 #       checks:
-#         - dataset: {path: /mnt/data/imagenet, marker: _SUCCESS}
+#         - dataset: {path: /mnt/data/imagenet, manifest: SHA256SUMS}
 gates: {}
 # While true, no gate times out, whether it comes from the file or from an annotation.
 pauseTimeouts: false

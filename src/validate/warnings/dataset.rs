@@ -4,8 +4,13 @@ use super::{Setting, Warnings};
 use crate::gate::kind::dataset::Dataset;
 use crate::gate::{Gate, Kind};
 
-const RULES: &[fn(&Dataset, &Gate) -> Option<String>] =
-    &[unmarked_index, nested_index, tag_manifest, too_long_quiet];
+const RULES: &[fn(&Dataset, &Gate) -> Option<String>] = &[
+    proves_little,
+    unmarked_index,
+    nested_index,
+    tag_manifest,
+    too_long_quiet,
+];
 
 pub(super) fn warn(gate: &Gate, _: &Setting, warnings: &mut Warnings) {
     for rule in RULES {
@@ -16,6 +21,26 @@ pub(super) fn warn(gate: &Gate, _: &Setting, warnings: &mut Warnings) {
             rule(dataset, gate)
         });
     }
+}
+
+/// A second field, or a `quietFor` that was chosen, shows that the author has weighed the risk.
+fn proves_little(dataset: &Dataset, _: &Gate) -> Option<String> {
+    if dataset.manifest.is_some() || dataset.quiet_for.is_some() {
+        return None;
+    }
+    let counts = dataset.min_files.or(dataset.min_size).is_some();
+    let risk = match (dataset.marker.is_some(), counts) {
+        (true, false) => {
+            "a marker alone passes early if it is copied with the data or left from an earlier download"
+        }
+        (false, true) => {
+            "a count or a size alone passes early if the download stalls in its last file"
+        }
+        _ => return None,
+    };
+    Some(format!(
+        "dataset: {risk}; give a `manifest`, such as the output of `aws s3api list-objects-v2` or `rclone lsjson -R --hash`, or at least both a `marker` and `minFiles`"
+    ))
 }
 
 /// A BagIt bag's tag manifest lists its metadata, which can arrive before any of the data.
