@@ -67,8 +67,9 @@ bench: ## Run every benchmark, one after the other
 	$(MAKE) bench-datasets
 	$(MAKE) bench-agent
 
-bench-datasets: static ## Time the dataset check beside openssl, sha256sum and find
-	NODEGATE_BIN=$(STATIC) OPENSSL="$$(scripts/tools openssl)" cargo bench --locked --quiet --bench datasets
+bench-datasets: static ## Time the dataset check beside its baselines, or the parts ONLY
+	@scripts/tools openssl b3sum curl aws hf >/dev/null
+	NODEGATE_BIN=$(STATIC) cargo bench --locked --quiet --bench datasets -- $(ONLY)
 
 bench-agent: static tools ## Time and weigh the agent beside bare PATCHes and kubectl, or its part ONLY
 	NODEGATE_BIN=$(STATIC) cargo bench --locked --quiet --bench agent -- $(ONLY)

@@ -3,82 +3,132 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use md5::Md5;
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::common::{MIB, cores};
 
 pub const MANIFEST: &str = "SHA256SUMS";
-pub const LARGE_FILES: u64 = 64;
-pub const LARGE_FILE: u64 = 64 * MIB;
+/// The fields that use it.
+pub const BY_MANIFEST: &str = "manifest: SHA256SUMS";
+/// About what a fast cloud disk takes in.
+const DOWNLOAD_RATE: u64 = 500 * MIB;
 const FILES_PER_FOLDER: usize = 1000;
 
 fn line(name: &str, digest: &[u8]) -> String {
     format!("{}  {name}\n", hex::encode(digest))
 }
 
-/// Large files, each one random block over and over.
-pub struct Large {
-    dir: PathBuf,
-    block: Vec<u8>,
-    pub names: Vec<String>,
+/// What a large file holds: one random MiB over and over.
+pub struct Content {
+    pub block: Vec<u8>,
+    /// A whole number of blocks.
+    pub size: u64,
 }
 
-impl Large {
-    /// Writes the manifest only.
-    pub fn listed_in(dir: &Path) -> Self {
-        let block: Vec<u8> = (0..MIB).map(|_| fastrand::u8(..)).collect();
-        let digest = Sha256::digest(block.repeat((LARGE_FILE / MIB) as usize));
-        let names: Vec<_> = (0..LARGE_FILES)
-            .map(|number| format!("part-{number:02}"))
-            .collect();
-        fs::write(
-            dir.join(MANIFEST),
-            names
-                .iter()
-                .map(|name| line(name, &digest))
-                .collect::<String>(),
-        )
-        .unwrap();
-        Self {
-            dir: dir.into(),
-            block,
-            names,
-        }
+impl Content {
+    pub fn new(size: u64) -> Self {
+        let block = (0..MIB).map(|_| fastrand::u8(..)).collect();
+        Self { block, size }
     }
 
-    /// Grows each file under its final name, as curl does. Gives the time of the last byte.
-    pub fn download(&self, bytes_per_second: u64) -> Instant {
-        let (mut next, mut last_byte) = (Instant::now(), Instant::now());
-        for name in &self.names {
-            let mut file = File::create(self.dir.join(name)).unwrap();
-            for _ in 0..LARGE_FILE / MIB {
-                std::thread::sleep(next.saturating_duration_since(Instant::now()));
-                // A slow write is not made up for, which would be a burst.
-                next = Instant::now().max(next)
-                    + Duration::from_secs_f64(MIB as f64 / bytes_per_second as f64);
-                file.write_all(&self.block).unwrap();
+    fn blocks(&self) -> impl Iterator<Item = &[u8]> {
+        std::iter::repeat_n(&self.block[..], (self.size / MIB) as usize)
+    }
+
+    pub fn sha256(&self) -> String {
+        let hasher = self.blocks().fold(Sha256::new(), Sha256::chain_update);
+        hex::encode(hasher.finalize())
+    }
+
+    pub fn blake3(&self) -> String {
+        let mut hasher = blake3::Hasher::new();
+        self.blocks().for_each(|block| _ = hasher.update(block));
+        hasher.finalize().to_string()
+    }
+
+    /// As the AWS CLI uploads it, in parts of 8 MiB.
+    pub fn etag(&self) -> String {
+        let part = |blocks: u64| Md5::digest(self.block.repeat(blocks as usize)).to_vec();
+        let (whole, rest) = (self.size / MIB / 8, self.size / MIB % 8);
+        let mut digests = part(8).repeat(whole as usize);
+        if rest > 0 {
+            digests.extend(part(rest));
+        }
+        let parts = digests.len() / Md5::output_size();
+        format!("\"{}-{parts}\"", hex::encode(Md5::digest(digests)))
+    }
+
+    pub fn write(&self, dir: &Path, names: &[impl AsRef<Path>]) {
+        for name in names {
+            let mut file = File::create(dir.join(name)).unwrap();
+            self.blocks()
+                .for_each(|block| file.write_all(block).unwrap());
+        }
+        sync(dir);
+    }
+
+    /// Writes the files one after the other at [`DOWNLOAD_RATE`]. Gives the time of the last byte.
+    pub fn download(&self, dir: &Path, names: &[impl AsRef<Path>]) -> Instant {
+        let (pace, mut last_byte) = (Pace::default(), Instant::now());
+        for name in names {
+            let mut file = File::create(dir.join(name)).unwrap();
+            for block in self.blocks() {
+                pace.wait_for(MIB);
+                file.write_all(block).unwrap();
                 last_byte = Instant::now();
             }
         }
         last_byte
     }
 
-    pub fn remove(&self) {
-        for path in self
-            .names
-            .iter()
-            .map(|name| self.dir.join(name))
-            .filter(|path| path.exists())
-        {
-            fs::remove_file(path).unwrap();
-        }
+    /// Writes what `aws s3api list-objects-v2` would print for these copies. Gives the fields
+    /// that use it.
+    pub fn list_as_objects(&self, dir: &Path, names: &[impl AsRef<str>]) -> String {
+        let etag = self.etag();
+        let object = |name: &str| json!({"Key": name, "ETag": etag, "Size": self.size});
+        let objects: Vec<_> = names.iter().map(|name| object(name.as_ref())).collect();
+        let listing = json!({"Contents": objects, "Prefix": ""});
+        fs::write(dir.join("listing.json"), listing.to_string()).unwrap();
+        "manifest: listing.json".into()
+    }
+}
+
+/// The names of the large dataset's files.
+pub fn large_names() -> Vec<String> {
+    (0..64).map(|number| format!("part-{number:02}")).collect()
+}
+
+/// Writes a checksum list that gives every name one digest. Gives the fields that use it.
+pub fn list(dir: &Path, list: &str, digest: &str, names: &[impl AsRef<str>]) -> String {
+    let lines = names
+        .iter()
+        .map(|name| format!("{digest}  {}\n", name.as_ref()));
+    fs::write(dir.join(list), lines.collect::<String>()).unwrap();
+    format!("manifest: {list}")
+}
+
+/// Keeps any number of threads, together, to [`DOWNLOAD_RATE`].
+#[derive(Default)]
+pub struct Pace(Mutex<Option<Instant>>);
+
+impl Pace {
+    pub fn wait_for(&self, bytes: u64) {
+        let (mut next, now) = (self.0.lock().unwrap(), Instant::now());
+        // A slow write is not made up for, which would be a burst.
+        let turn = next.map_or(now, |next| next.max(now));
+        *next = Some(turn + Duration::from_secs_f64(bytes as f64 / DOWNLOAD_RATE as f64));
+        drop(next);
+        std::thread::sleep(turn - now);
     }
 }
 
 /// Folders of a thousand files each, and their manifest.
-pub fn tree(dir: &Path, folders: usize, file_size: usize) {
+pub fn tree(dir: &Path, folders: u64, file_size: usize) {
     let lists = on_every_core(&(0..folders).collect::<Vec<_>>(), |folder| {
         let folder = format!("class-{folder:04}");
         fs::create_dir_all(dir.join(&folder)).unwrap();

@@ -1,216 +1,90 @@
 //! The dataset benchmarks: each beside its baseline, printed as a Markdown table.
 //!
-//! `make bench-datasets` runs it. The data goes under `$TMPDIR`, needs 6 GiB and 1.3 million inodes,
-//! and is removed at the end.
+//! `make bench-datasets` runs them all, and `ONLY` picks some of [`PARTS`] by name. The data goes
+//! under `$TMPDIR`, which must be on a disk. It needs 6 GiB and 1.3 million inodes, and is removed
+//! at the end. `BENCH_DIVISOR=64` divides every size by 64, to try the benchmarks themselves.
 
 #[path = "../common/mod.rs"]
 mod common;
+#[allow(unused, reason = "the tests use the rest")]
+#[path = "../../tests/it/support/wire.rs"]
+mod wire;
+
+mod cold;
 mod data;
+mod growing;
+mod large;
 mod run;
+mod small;
+mod store;
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::{Duration, Instant};
+use std::path::Path;
+use std::time::Instant;
 
-use common::table::{self, race, row, time};
-use common::{MIB, cores};
-use data::{LARGE_FILE, LARGE_FILES, MANIFEST};
-use run::{Nodegate, best_of};
+use common::{MIB, table};
+use run::Nodegate;
 
-/// About what a fast cloud disk takes in.
-const DOWNLOAD_RATE: u64 = 500 * MIB;
-const DOWNLOADS: usize = 3;
-/// The first sweeps of a stalled download come close together, and are not its lasting cost.
-const STALL_SETTLES: Duration = Duration::from_secs(8);
-const STALL_MEASURED: Duration = Duration::from_secs(40);
+/// Its name, and what prints its rows. It is given an empty directory.
+type Part = (&'static str, fn(&Bench, &Path));
+
+const PARTS: &[Part] = &[
+    ("large", large::sha256),
+    ("small", small::verified_then_stalled),
+    ("million", small::a_million),
+    ("etags", large::etags),
+    ("inspect", small::inspected),
+    ("blake3", large::one_blake3_file),
+    ("multipart", large::one_multipart_file),
+    ("rclone", growing::under_rclones_name),
+    ("curl", growing::by_curl),
+    ("aws", growing::by_the_aws_cli),
+    ("hf", growing::by_the_hugging_face_client),
+    ("cold-large", cold::large_files),
+    ("cold-small", cold::small_files),
+];
+
+pub struct Bench {
+    nodegate: Nodegate,
+    divisor: u64,
+}
+
+impl Bench {
+    fn scaled(&self, full: u64) -> u64 {
+        full.div_ceil(self.divisor)
+    }
+
+    /// A whole number of MiB, in bytes.
+    fn mib(&self, full: u64) -> u64 {
+        self.scaled(full) * MIB
+    }
+}
 
 fn main() {
-    let nodegate = Nodegate(common::binary());
-    let openssl = PathBuf::from(std::env::var_os("OPENSSL").unwrap_or("openssl".into()));
-    table::begin("Datasets, with a warm cache");
-    in_scratch(|dir| large_files(&nodegate, &openssl, dir));
-    in_scratch(|dir| small_files(&nodegate, dir));
-    in_scratch(|dir| many_files(&nodegate, dir));
-}
-
-fn in_scratch(work: impl FnOnce(&Path)) {
-    let dir = tempfile::Builder::new()
-        .prefix("nodegate-bench-")
-        .tempdir()
-        .unwrap();
-    work(dir.path());
-    data::remove_contents(dir.path());
-}
-
-fn by_manifest() -> String {
-    format!("manifest: {MANIFEST}")
-}
-
-fn sha256sum(dir: &Path) -> Vec<Command> {
-    vec![run::command("sha256sum", ["--quiet", "-c", MANIFEST], dir)]
-}
-
-fn large_files(nodegate: &Nodegate, openssl: &Path, dir: &Path) {
-    let large = data::Large::listed_in(dir);
-    let download = |_| {
-        large.remove();
-        let waiting = nodegate.wait(dir, &by_manifest());
-        waiting.until("Fail");
-        let last_byte = large.download(DOWNLOAD_RATE);
-        (
-            waiting.until("Pass") - last_byte,
-            waiting.usage().bytes_read(),
-        )
+    let arguments = std::env::args().skip(1);
+    let only: Vec<_> = arguments.filter(|word| !word.starts_with('-')).collect();
+    let names: Vec<_> = PARTS.iter().map(|(name, _)| *name).collect();
+    if let Some(unknown) = only.iter().find(|word| !names.contains(&word.as_str())) {
+        eprintln!("{unknown} is not one of: {}", names.join(" "));
+        std::process::exit(2);
+    }
+    let divisor = std::env::var("BENCH_DIVISOR").map_or(Ok(1), |text| text.parse());
+    let bench = Bench {
+        nodegate: Nodegate(common::binary()),
+        divisor: divisor.expect("BENCH_DIVISOR is a whole number"),
     };
-    let mut downloads: Vec<_> = (0..DOWNLOADS).map(download).collect();
-    downloads.sort();
-    data::sync(dir);
-
-    let openssl_on_every_core = || {
-        let shares = large.names.chunks(large.names.len().div_ceil(cores()));
-        let arguments = |share: &[String]| [&["dgst".into(), "-sha256".into()], share].concat();
-        shares
-            .map(|share| run::command(openssl, arguments(share), dir))
-            .collect()
-    };
-    let [ours, openssl] = best_of(
-        3,
-        [
-            &|| nodegate.check(dir, &by_manifest()),
-            &openssl_on_every_core,
-        ],
-    );
-    let [coreutils] = best_of(1, [&|| sha256sum(dir)]);
-    let work = "verify 4 GiB in 64 files";
-    race(work, ours, ("`openssl dgst` on every core", openssl), 1.0);
-    race(work, ours, ("`sha256sum -c`", coreutils), 1.0);
-    race(
-        "last byte of that download to the verdict",
-        downloads[DOWNLOADS / 2].0,
-        ("openssl afterwards", openssl),
-        20.0,
-    );
-    let read = downloads.iter().map(|&(_, read)| read).max().unwrap();
-    let ratio = read as f64 / (LARGE_FILES * LARGE_FILE) as f64;
-    let (ours, result) = (
-        format!("{} MiB", read / MIB),
-        format!("{ratio:.3}x the dataset"),
-    );
-    row(
-        "read during that download",
-        &ours,
-        "the dataset: 4096 MiB",
-        &result,
-        "at most 1.1x",
-        ratio <= 1.1,
-    );
-}
-
-fn small_files(nodegate: &Nodegate, dir: &Path) {
-    data::tree(dir, 200, 1024);
-    let [ours, coreutils] = best_of(
-        5,
-        [&|| nodegate.check(dir, &by_manifest()), &|| sha256sum(dir)],
-    );
-    race(
-        "verify 200,000 files of 1 KiB",
-        ours,
-        ("`sha256sum -c`", coreutils),
-        2.5,
-    );
-
-    data::list_a_missing_file(dir);
-    let waiting = nodegate.wait(dir, &by_manifest());
-    waiting.until("Fail");
-    std::thread::sleep(STALL_SETTLES);
-    let before = waiting.usage().cpu_time();
-    std::thread::sleep(STALL_MEASURED);
-    let used = waiting.usage().cpu_time() - before;
-    let percent = 100.0 * used.div_duration_f64(STALL_MEASURED);
-    let (ours, result) = (
-        format!("{} of CPU in {STALL_MEASURED:?}", time(used)),
-        format!("{percent:.1}% of a core"),
-    );
-    row(
-        "wait on a stalled download of 200,000 files",
-        &ours,
-        "",
-        &result,
-        "under 5%",
-        percent < 5.0,
-    );
-}
-
-fn many_files(nodegate: &Nodegate, dir: &Path) {
-    // How long it takes to pass, and the most memory that it had by then.
-    let measure = |dir: &Path, fields: &str| {
-        let once = |_| {
-            let began = Instant::now();
-            let waiting = nodegate.wait(dir, fields);
-            (
-                waiting.until("Pass") - began,
-                waiting.usage().peak_resident(),
-            )
-        };
-        (0..3).map(once).min().unwrap()
-    };
-    let folders = [("one", 1), ("tenth", 100), ("all", 1000)];
-    let [one, tenth, all] = folders.map(|(name, folders)| {
-        data::tree(&dir.join(name), folders, 0);
-        dir.join(name)
+    table::begin(&match bench.divisor {
+        1 => "Datasets".into(),
+        divisor => format!("Datasets, at 1/{divisor} of the sizes named"),
     });
-
-    let counting = "minFiles: 1000000, quietFor: 0s";
-    let find = || {
-        vec![run::command(
-            "find",
-            [".", "-type", "f", "-printf", "%s"],
-            &all,
-        )]
-    };
-    let [ours, find] = best_of(3, [&|| nodegate.check(&all, counting), &find]);
-    let work = "count and size 1,000,000 files";
-    race(work, ours, ("`find -printf %s`", find), 1.5);
-    let (_, memory) = measure(&all, counting);
-    let mib = table::mib(memory);
-    row(
-        work,
-        &format!("{mib} resident"),
-        "",
-        &mib,
-        "under 32 MiB",
-        memory < 32 * MIB,
-    );
-
-    let [(_, program), tenth, all] = [one, tenth, all].map(|dir| measure(&dir, &by_manifest()));
-    let (work, bytes_each) = (
-        "a manifest of 1,000,000 entries",
-        (all.1 - program) / 999_000,
-    );
-    let (ours, baseline) = (
-        format!("{} MiB", all.1 / MIB),
-        format!("1,000 entries: {} MiB", program / MIB),
-    );
-    row(
-        work,
-        &ours,
-        &baseline,
-        &format!("{bytes_each} bytes an entry"),
-        "under 200",
-        bytes_each < 200,
-    );
-    let slower = all.0.div_duration_f64(tenth.0);
-    let larger = (all.1 - program) as f64 / (tenth.1 - program) as f64;
-    let (baseline, result) = (
-        format!("a tenth of it: {}", time(tenth.0)),
-        format!("{slower:.1}x the time, {larger:.1}x the memory"),
-    );
-    row(
-        work,
-        &time(all.0),
-        &baseline,
-        &result,
-        "linear: under 13x",
-        slower.max(larger) < 13.0,
-    );
+    let mut times = Vec::new();
+    for (name, part) in PARTS {
+        if only.is_empty() || only.iter().any(|word| word == name) {
+            let began = Instant::now();
+            let dir = tempfile::TempDir::with_prefix("nodegate-bench-").unwrap();
+            part(&bench, dir.path());
+            data::remove_contents(dir.path());
+            times.push(format!("{name} {} s", began.elapsed().as_secs()));
+        }
+    }
+    eprintln!("\nThe parts took: {}", times.join(", "));
 }

@@ -7,7 +7,47 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use crate::common::cores;
 use crate::common::usage::Usage;
+use crate::data::MANIFEST;
+
+pub fn repo() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// The path of a program that `scripts/tools` provides.
+pub fn tool(name: &str) -> PathBuf {
+    let mut tools = Command::new(repo().join("scripts/tools"));
+    let found = tools.arg(name).stderr(Stdio::inherit()).output().unwrap();
+    assert!(found.status.success(), "scripts/tools has no {name}");
+    String::from_utf8(found.stdout).unwrap().trim_end().into()
+}
+
+pub fn sha256sum(dir: &Path) -> Vec<Command> {
+    vec![command("sha256sum", ["--quiet", "-c", MANIFEST], dir)]
+}
+
+pub fn openssl_on_every_core(names: &[impl AsRef<OsStr>], dir: &Path) -> Vec<Command> {
+    on_every_core(tool("openssl"), &["dgst", "-sha256"], names, dir)
+}
+
+/// One command for each core, with its share of `names` after `options`.
+pub fn on_every_core(
+    program: impl AsRef<OsStr>,
+    options: &[&str],
+    names: &[impl AsRef<OsStr>],
+    dir: &Path,
+) -> Vec<Command> {
+    let with = |share| {
+        let mut command = command(&program, options, dir);
+        command.args(share);
+        command
+    };
+    names
+        .chunks(names.len().div_ceil(cores()))
+        .map(with)
+        .collect()
+}
 
 pub fn command(
     program: impl AsRef<OsStr>,
