@@ -7,15 +7,21 @@
 //! ```
 
 #![cfg_attr(fuzzing, no_main)]
+// Other systems get only the commands for operators, which leave much of the shared code unused.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
+#[cfg(target_os = "linux")]
 mod agent;
+#[cfg(target_os = "linux")]
 mod check;
 mod cli;
 mod cluster;
+#[cfg(target_os = "linux")]
 mod dataset;
 mod diagnose;
+#[cfg(target_os = "linux")]
 mod fs;
-#[cfg(any(test, fuzzing))]
+#[cfg(all(target_os = "linux", any(test, fuzzing)))]
 mod fuzz;
 mod gate;
 mod human;

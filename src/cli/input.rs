@@ -1,20 +1,19 @@
 //! The gates that `check` and `wait` are given, and the runner for them.
 
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use clap::Args;
 use tokio::sync::watch;
 
+use super::files::{display_name, read_text};
 use super::{CannotTell, ClusterArguments};
 use crate::check::{Context, Runner};
 use crate::cluster::{Api, Observer};
 use crate::gate::file::{self, FileGate, GatesFile};
 use crate::gate::names::UNNAMED;
-use crate::gate::{Gate, Kind, Problem, Variables, check_gate_name, parse, text, yaml};
-use crate::human;
+use crate::gate::{Gate, Kind, Problem, Variables, check_gate_name, parse, yaml};
 use crate::model::{Facts, Interest, Node};
 
 #[derive(Args)]
@@ -252,35 +251,4 @@ fn shortest_timeout(declared: &[FileGate]) -> Option<Duration> {
         .flat_map(|gate| [gate.timeout, gate.stall_timeout])
         .flatten()
         .min()
-}
-
-pub fn display_name(file: &Path) -> String {
-    if file == Path::new("-") {
-        "standard input".to_owned()
-    } else {
-        file.display().to_string()
-    }
-}
-
-/// The text of a file, or of standard input for `-`. It stops reading soon after `limit` bytes of it.
-pub fn read_text(file: &Path, limit: usize) -> Result<String, Problem> {
-    text::decode_within(&read_bytes(file, limit)?, limit)
-}
-
-/// As `read_text`, before it is decoded.
-pub fn read_bytes(file: &Path, limit: usize) -> Result<Vec<u8>, Problem> {
-    let cannot_read = |error: std::io::Error| {
-        Problem::general(format!("cannot be read: {}", human::cause(&error)))
-    };
-    let source: Box<dyn Read> = if file == Path::new("-") {
-        Box::new(std::io::stdin())
-    } else {
-        Box::new(std::fs::File::open(file).map_err(cannot_read)?)
-    };
-    let mut bytes = Vec::new();
-    source
-        .take(text::most_encoded_bytes(limit))
-        .read_to_end(&mut bytes)
-        .map_err(cannot_read)?;
-    Ok(bytes)
 }

@@ -1,17 +1,29 @@
 //! The command line: one file per command.
 
-mod agent;
-mod check;
 mod cleanup;
 mod completions;
-mod input;
+mod files;
 mod nodes;
 mod output;
-mod progress;
 mod schema;
 mod status;
 mod validate;
+
+#[cfg(target_os = "linux")]
+mod agent;
+#[cfg(target_os = "linux")]
+mod check;
+#[cfg(target_os = "linux")]
+mod input;
+#[cfg(target_os = "linux")]
+mod progress;
+#[cfg(target_os = "linux")]
 mod wait;
+
+#[cfg(not(target_os = "linux"))]
+mod needs_linux;
+#[cfg(not(target_os = "linux"))]
+use {needs_linux as agent, needs_linux as check, needs_linux as wait};
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -146,6 +158,7 @@ fn run(command: Command) -> Answer {
     });
     // Does not wait for a thread that hangs in a dead mount.
     runtime.shutdown_background();
+    #[cfg(target_os = "linux")]
     crate::check::await_programs();
     answer
 }

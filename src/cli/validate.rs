@@ -6,7 +6,7 @@ use clap::Args;
 use console::style;
 use serde::Serialize;
 
-use super::input::{display_name, read_bytes};
+use super::files::{display_name, read_bytes};
 use super::output::{self, Format, counted, harmless};
 use super::{Answer, CannotTell, PrefixArgument};
 use crate::gate::{Problem, text};
