@@ -25,6 +25,19 @@ impl Selector {
         self.0.iter().find(|expression| !expression.matches(labels))
     }
 
+    /// The labels that a matching object must have, each with its value where only one will do.
+    pub fn required_labels(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        self.0.iter().filter_map(|expression| match expression {
+            Expression::Equal(key, value) => Some((&**key, Some(&**value))),
+            Expression::In(key, values) => {
+                let only = values.first().filter(|_| values.len() == 1);
+                Some((&**key, only.map(String::as_str)))
+            }
+            Expression::Exists(key) => Some((&**key, None)),
+            Expression::NotEqual(..) | Expression::NotIn(..) | Expression::DoesNotExist(_) => None,
+        })
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -1,12 +1,11 @@
 //! What a DaemonSet of agents may do, by its own flags and its roles.
 
-use std::str::FromStr;
-
+use super::flags::Flags;
 use super::values::is_on;
 use super::{Install, Spelling};
 use crate::gate::sources::DEFAULT_ANNOTATION_PREFIX;
 use crate::gate::yaml::Node;
-use crate::gate::{Allow, Position, Problem};
+use crate::gate::{Allow, Problem};
 
 const POD: [&str; 3] = ["spec", "template", "spec"];
 
@@ -28,10 +27,7 @@ impl Agent {
             .filter(|_| object.text_at(&["kind"]) == "DaemonSet")?;
         let mut containers = pod.items_at(&["containers"]).iter();
         let container = containers.find(|container| runs_agent(container, object))?;
-        let mut flags = Flags {
-            words: words(container),
-            problems: Vec::new(),
-        };
+        let mut flags = Flags::of(container);
         let may_list = |resource| may_list(pod, resource, objects);
         let install = Install {
             allow: Allow {
@@ -67,19 +63,8 @@ impl Agent {
     }
 }
 
-fn words(container: &Node) -> Vec<(&str, Position)> {
-    let words = [
-        container.items_at(&["command"]),
-        container.items_at(&["args"]),
-    ];
-    let words = words.into_iter().flatten();
-    words
-        .filter_map(|word| Some((word.as_text()?, word.at)))
-        .collect()
-}
-
 fn runs_agent(container: &Node, daemon_set: &Node) -> bool {
-    let words = words(container);
+    let words = Flags::of(container).words;
     let names = [
         container.text_at(&["image"]),
         words.first().map_or("", |(program, _)| program),
@@ -87,39 +72,6 @@ fn runs_agent(container: &Node, daemon_set: &Node) -> bool {
     ];
     words.iter().take(2).any(|(word, _)| *word == "agent")
         && names.iter().any(|name| name.contains("nodegate"))
-}
-
-struct Flags<'a> {
-    words: Vec<(&'a str, Position)>,
-    problems: Vec<Problem>,
-}
-
-impl Flags<'_> {
-    fn has(&self, flag: &str) -> bool {
-        self.words.iter().any(|(word, _)| *word == flag)
-    }
-
-    /// The values of a flag that repeats, written as `--flag=VALUE` or `--flag VALUE`.
-    fn all<T: FromStr<Err: ToString>>(&mut self, flag: &str) -> Vec<T> {
-        let (mut values, mut words) = (Vec::new(), self.words.iter().copied());
-        while let Some((word, at)) = words.next() {
-            let given = match word.strip_prefix(flag) {
-                Some("") => words.next(),
-                Some(rest) => rest.strip_prefix('=').map(|text| (text, at)),
-                None => None,
-            };
-            match given.map(|(text, at)| (text.parse::<T>(), text, at)) {
-                Some((Ok(value), ..)) => values.push(value),
-                // The kubelet fills in `$(NAME)` from the environment.
-                Some((Err(error), text, at)) if !text.contains("$(") => {
-                    self.problems
-                        .push(at.problem(format!("{flag}: {}", error.to_string())));
-                }
-                _ => {}
-            }
-        }
-        values
-    }
 }
 
 fn may_list(pod: &Node, resource: &str, objects: &[&Node]) -> bool {

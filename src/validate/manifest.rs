@@ -8,7 +8,6 @@ use crate::gate::file::{self, GatesFile};
 use crate::gate::problem::{nearest, quoted};
 use crate::gate::sources::DEFAULT_ANNOTATION_PREFIX;
 use crate::gate::yaml::{self, Entry, Node};
-use crate::gate::{Taint, TaintPattern};
 
 /// Kinds whose own annotations stay on them, while those of their template go on to nodes.
 const POOLS: [&str; 3] = ["NodePool", "MachineSet", "MachineDeployment"];
@@ -57,6 +56,8 @@ pub struct Walk<'a> {
     text: &'a str,
     prefix: &'a str,
     agents: &'a [Agent],
+    /// What the file says of autoscalers.
+    setting: &'a Setting,
     findings: &'a mut Findings,
 }
 
@@ -65,6 +66,7 @@ impl<'a> Walk<'a> {
         text: &'a str,
         prefix: &'a str,
         agents: &'a [Agent],
+        setting: &'a Setting,
         findings: &'a mut Findings,
     ) -> Self {
         let prefix = match agents {
@@ -77,6 +79,7 @@ impl<'a> Walk<'a> {
             text,
             prefix,
             agents,
+            setting,
             findings,
         }
     }
@@ -116,7 +119,7 @@ impl<'a> Walk<'a> {
     fn release(&mut self, release: &Release<'_>) {
         let examine = |findings: &mut Findings, tree: &Node| {
             for tree in release::our_values(tree, release.is_ours) {
-                values::examine(tree, release.complete, findings);
+                values::examine(tree, release.complete, self.setting, findings);
             }
         };
         if release.values.as_text().is_none() {
@@ -150,7 +153,7 @@ impl<'a> Walk<'a> {
         } else if holds_gates_file(entry, tree.as_ref(), config_map) {
             let setting = Setting {
                 install: agent.map(|agent| agent.install.clone()),
-                ..Setting::default()
+                ..self.setting.clone()
             };
             self.findings
                 .within(&entry.value, self.text, |inner, text| {
@@ -171,9 +174,9 @@ impl<'a> Walk<'a> {
         // With several installs, nothing says which of them runs on this node.
         let agent = self.agents.first().filter(|_| self.agents.len() == 1);
         let setting = Setting {
-            node_pool: node_pool(object),
+            node_pool: NodePool::of(object),
             install: agent.map(|agent| agent.install.clone()),
-            ..Setting::default()
+            ..self.setting.clone()
         };
         let mut names = HashSet::new();
         let mut places = Vec::new();
@@ -244,27 +247,6 @@ fn misplaced(annotations: &Node, object: &Node) -> Option<&'static str> {
         kind if WORKLOADS.contains(&kind) => Some("put it on the Node, or in the gates file"),
         _ => None,
     }
-}
-
-fn node_pool(object: &Node) -> Option<NodePool> {
-    let taint = |item: &Node| {
-        let field = |name| item.text_at(&[name]);
-        let effect = TaintPattern::parse(&format!("key:{}", field("effect")));
-        Some(Taint::new(
-            field("key"),
-            field("value"),
-            effect.ok()?.effect?,
-        ))
-    };
-    let taints = |name| {
-        let items = object.items_at(&["spec", "template", "spec", name]);
-        items.iter().filter_map(taint).collect()
-    };
-    let karpenters = object.text_at(&["apiVersion"]).starts_with("karpenter.sh/");
-    (karpenters && kind_of(object) == "NodePool").then(|| NodePool {
-        startup_taints: taints("startupTaints"),
-        taints: taints("taints"),
-    })
 }
 
 /// Other programs have `gates` in their configuration too, so that word alone is not enough.

@@ -1,7 +1,9 @@
 //! Finds the gates in a file of any kind, and checks them with no node and no cluster.
 
+mod autoscalers;
 mod daemon_set;
 mod embedded;
+mod flags;
 mod helm;
 mod manifest;
 mod release;
@@ -16,8 +18,9 @@ use crate::gate::limits::GATES_PER_NODE;
 use crate::gate::names::UNNAMED;
 use crate::gate::yaml::{self, Bounds, Node};
 use crate::gate::{Broken, Gate, Position, Problem, Variables, allow, check_gate_name, parse};
+pub use autoscalers::{ClusterAutoscaler, NodePool};
 pub use daemon_set::Agent;
-pub use setting::{Install, NodePool, Setting, Spelling};
+pub use setting::{Install, Platform, Setting, Spelling};
 pub use values::Values;
 use warnings::About;
 
@@ -85,13 +88,18 @@ pub fn validate(text: &str, file_name: &str, annotation_prefix: &str) -> Finding
             for problem in agents.iter().flat_map(|agent| &agent.problems) {
                 findings.error(problem.clone());
             }
+            let setting = Setting {
+                node_pools: objects.iter().copied().filter_map(NodePool::of).collect(),
+                cluster_autoscaler: objects.iter().copied().find_map(ClusterAutoscaler::of),
+                ..Setting::default()
+            };
             for tree in &documents {
                 if form_of(tree, file_name) == Form::ChartValues {
                     for tree in release::our_values(tree, true) {
-                        values::examine(tree, true, &mut findings);
+                        values::examine(tree, true, &setting, &mut findings);
                     }
                 } else {
-                    manifest::Walk::new(text, annotation_prefix, &agents, &mut findings)
+                    manifest::Walk::new(text, annotation_prefix, &agents, &setting, &mut findings)
                         .document(tree);
                 }
             }

@@ -1,26 +1,35 @@
 //! What is known of where a gate will run.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{ClusterAutoscaler, NodePool};
+use crate::gate::Allow;
+use crate::gate::fields::Field;
 use crate::gate::file::SELECTOR;
 use crate::gate::yaml::Node;
-use crate::gate::{Allow, Taint};
-
-/// The label by which a selector picks the nodes of a Karpenter NodePool.
-const NODE_POOL_LABEL: &str = "karpenter.sh/nodepool";
 
 /// What is not known is left at its default, and no warning rests on it.
 #[derive(Clone, Default)]
 pub struct Setting {
+    pub install: Option<Install>,
+    pub platform: Option<Platform>,
     /// Karpenter starts the gate's nodes.
     pub karpenter: bool,
+    /// The one that the gate's nodes belong to.
     pub node_pool: Option<NodePool>,
-    pub install: Option<Install>,
+    /// Those that a node's label may name.
+    pub node_pools: Arc<[NodePool]>,
+    /// Where its Deployment can be seen.
+    pub cluster_autoscaler: Option<ClusterAutoscaler>,
 }
 
-/// A Karpenter NodePool.
-#[derive(Clone)]
-pub struct NodePool {
-    pub startup_taints: Vec<Taint>,
-    pub taints: Vec<Taint>,
+/// A kind of managed node pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Platform {
+    Aks,
+    Eks,
+    Gke,
 }
 
 /// What an install lets its agents do.
@@ -51,12 +60,39 @@ impl Install {
 }
 
 impl Setting {
-    /// Adds what the gate's own `nodeSelector` gives away.
+    /// Adds what the gate's own `nodeSelector` shows of its nodes.
     pub fn for_gate(&self, gate: &Node) -> Self {
-        let selects_pool = gate.find(&[SELECTOR, NODE_POOL_LABEL]).is_some();
-        Self {
-            karpenter: self.karpenter || self.node_pool.is_some() || selects_pool,
-            ..self.clone()
+        let selector = gate
+            .get(SELECTOR)
+            .map(|node| Field::new(SELECTOR, node).selector());
+        let selector = selector.and_then(Result::ok).unwrap_or_default();
+        self.with_labels(selector.required_labels())
+    }
+
+    /// Adds what the labels of one of the gate's nodes show.
+    pub fn for_labels(&self, labels: &BTreeMap<String, String>) -> Self {
+        self.with_labels(labels.iter().map(|(key, value)| (&**key, Some(&**value))))
+    }
+
+    fn with_labels<'a>(&self, labels: impl Iterator<Item = (&'a str, Option<&'a str>)>) -> Self {
+        let mut setting = self.clone();
+        setting.karpenter |= self.node_pool.is_some();
+        for (key, value) in labels {
+            match key {
+                "karpenter.sh/nodepool" => {
+                    setting.karpenter = true;
+                    let mut pools = self.node_pools.iter();
+                    let named = pools.find(|pool| Some(&*pool.name) == value);
+                    setting.node_pool = named.cloned().or(setting.node_pool);
+                }
+                "kubernetes.azure.com/agentpool" | "agentpool" => {
+                    setting.platform = Some(Platform::Aks)
+                }
+                "eks.amazonaws.com/nodegroup" => setting.platform = Some(Platform::Eks),
+                "cloud.google.com/gke-nodepool" => setting.platform = Some(Platform::Gke),
+                _ => {}
+            }
         }
+        setting
     }
 }

@@ -115,11 +115,11 @@ impl Values {
 }
 
 /// `complete` is false where more values come from elsewhere, and may allow what these do not.
-pub fn examine(tree: &Node, complete: bool, findings: &mut Findings) {
+pub fn examine(tree: &Node, complete: bool, setting: &Setting, findings: &mut Findings) {
     let install = install(tree, findings);
     let setting = Setting {
         install: complete.then_some(install),
-        ..Setting::default()
+        ..setting.clone()
     };
     let mut file = gates_file(tree);
     if let Ok(file) = &mut file {

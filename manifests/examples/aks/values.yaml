@@ -11,9 +11,10 @@ gates:
     nodeSelector: {kubernetes.azure.com/agentpool: training}
     checks:
       - dataset: {path: /mnt/data/imagenet, manifest: SHA256SUMS}
-    timeout: 90m
-    stallTimeout: 15m
-    protectFromScaleDown: true
+    # The autoscaler starts another node for every 15 minutes that this one is held. So release it
+    # early, and have each pod wait for the data in an init container.
+    timeout: 12m
+    onTimeout: release
   # The flag taints every pool, and a taint that no gate names is never removed.
   other-pools:
     taint: startup-taint.cluster-autoscaler.kubernetes.io/imagenet

@@ -13,5 +13,7 @@ gates:
     checks:
       - mount: /mnt/disks/ssd0
       - dataset: {path: /mnt/disks/ssd0/imagenet, manifest: SHA256SUMS}
-    timeout: 90m
-    protectFromScaleDown: true
+    # The autoscaler starts another node for every 15 minutes that this one is held. So release it
+    # early, and have each pod wait for the data in an init container.
+    timeout: 12m
+    onTimeout: release

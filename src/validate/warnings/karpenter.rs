@@ -1,21 +1,59 @@
 //! Gates that Karpenter handles badly.
 
+use std::time::Duration;
+
 use super::{Setting, Warnings};
-use crate::gate::{Gate, Taint};
+use crate::gate::{Gate, Kind, Taint};
 use crate::validate::NodePool;
 
+/// Karpenter expects a taint under this prefix to go, whether or not the pool lists it.
+const READINESS_PREFIX: &str = "readiness.k8s.io/";
+/// How long Karpenter waits for the replacement of a drifted node.
+const DRIFT_PATIENCE: Duration = Duration::from_secs(10 * 60);
+const SAFE_CONSOLIDATE_AFTER: Duration = Duration::from_secs(5 * 60);
+
 pub(super) fn warn(gate: &Gate, setting: &Setting, warnings: &mut Warnings) {
-    if setting.karpenter && !gate.add_taints.is_empty() {
+    if !setting.karpenter {
+        return;
+    }
+    if !gate.add_taints.is_empty() {
         warnings.field(
             "addTaints",
             "addTaints: Karpenter plans without knowing these, so it starts nodes for pods that cannot run on them; use the NodePool's own `taints`",
         );
     }
+    if gate.protect_from_scale_down {
+        warnings.field(
+            "protectFromScaleDown",
+            "protectFromScaleDown: has no effect under Karpenter, which deletes an empty node that is held again; remove it, and set the NodePool's `disruption.consolidateAfter`",
+        );
+    }
+    let expected = gate.taint.key.starts_with(READINESS_PREFIX);
+    if gate.auto_taint && !expected {
+        warnings.field(
+            "autoTaint",
+            format!("autoTaint: Karpenter's nodes get only a key under {READINESS_PREFIX}, since it starts node after node for any other; set `taint: {READINESS_PREFIX}{}`", gate.name),
+        );
+    }
     let Some(pool) = &setting.node_pool else {
         return;
     };
-    if let Some(message) = missing_from(pool, gate) {
+    if let Some(message) = missing_from(pool, gate).filter(|_| !gate.auto_taint) {
         warnings.field("taint", message);
+    }
+    let downloads = gate.kinds().any(|kind| matches!(kind, Kind::Dataset(_)));
+    let may_be_slow = gate
+        .timeout
+        .map_or(downloads, |timeout| timeout > DRIFT_PATIENCE);
+    if may_be_slow
+        && pool
+            .consolidate_after
+            .is_some_and(|after| after < SAFE_CONSOLIDATE_AFTER)
+    {
+        warnings.field(
+            "timeout",
+            "if a node is held for over 10 minutes, Karpenter never finishes replacing a drifted one; set the NodePool's `disruption.consolidateAfter: 5m`",
+        );
     }
 }
 

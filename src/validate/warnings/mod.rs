@@ -3,15 +3,23 @@
 //! Each topic is a file with a `warn` function, and a line in [`TOPICS`].
 
 mod access;
+mod cluster_autoscaler;
 mod dataset;
 mod karpenter;
+mod platforms;
 mod timeouts;
 
 use super::Setting;
 use crate::gate::{Gate, Kind};
 
-const TOPICS: &[fn(&Gate, &Setting, &mut Warnings)] =
-    &[timeouts::warn, karpenter::warn, dataset::warn, access::warn];
+const TOPICS: &[fn(&Gate, &Setting, &mut Warnings)] = &[
+    timeouts::warn,
+    karpenter::warn,
+    cluster_autoscaler::warn,
+    platforms::warn,
+    dataset::warn,
+    access::warn,
+];
 
 pub struct Warning {
     pub about: About,

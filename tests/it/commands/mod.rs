@@ -6,6 +6,7 @@ mod help;
 mod spellings;
 mod status;
 mod validate;
+mod validate_autoscalers;
 mod validate_datasets;
 mod validate_installs;
 
