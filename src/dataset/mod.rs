@@ -19,6 +19,7 @@ mod quiet;
 mod scan;
 mod schedule;
 mod source;
+mod staging;
 #[cfg(test)]
 mod tests;
 mod verdict;

@@ -10,6 +10,7 @@ use super::progress::{Meter, Report};
 use super::quiet::History;
 use super::schedule::{News, Schedule};
 use super::source::Loaded;
+use super::staging::Staging;
 use super::verdict::{Evidence, Listed, Reasons};
 use super::verify::queue::Queue;
 use super::walk::summary::{Group, Summary};
@@ -48,6 +49,7 @@ pub struct Scanner {
     last: Option<Assessed>,
     has_passed: bool,
     meter: Meter,
+    staging: Staging,
 }
 
 /// What one walk over the tree found.
@@ -84,6 +86,7 @@ impl Scanner {
             last: None,
             has_passed: false,
             meter: Meter::default(),
+            staging: Staging::default(),
         }
     }
 
@@ -96,8 +99,14 @@ impl Scanner {
     }
 
     pub fn attempt(&mut self, request: Request) -> Verdict {
-        let began = Instant::now();
         self.has_passed |= request.released;
+        let verdict = self.attempt_dataset(request);
+        let roots = self.allowed_roots.as_deref();
+        (self.staging).add_to(verdict, &self.spec, roots, request.urgent, &self.control)
+    }
+
+    fn attempt_dataset(&mut self, request: Request) -> Verdict {
+        let began = Instant::now();
         let mut found = self.find_and_assess(request.urgent);
         for longest in SHORTAGE_PAUSES {
             let ran_short = match &found {
@@ -242,7 +251,7 @@ impl Scanner {
             ignore: &self.ignore,
             results: self.queue().map(|queue| &**queue.results()),
             may_read_files,
-            watcher,
+            watcher: Some(watcher),
             control,
         };
         let (mut summary, due) = walk.run();

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 /// A tree of up to this many names is scanned at every attempt: that takes a few milliseconds.
-const CHEAP_SCAN: u64 = 2000;
+pub const CHEAP_SCAN: u64 = 2000;
 /// However many events come, they cause no more scans than one in this long.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 

@@ -93,6 +93,15 @@ impl Stat {
         self.size > self.allocated.saturating_add(INLINE_DATA)
     }
 
+    /// Its size less its holes. Some filesystems report no blocks at all, and then it is the size.
+    pub fn bytes_filled(&self) -> u64 {
+        if self.may_have_holes() && self.allocated > 0 {
+            self.allocated
+        } else {
+            self.size
+        }
+    }
+
     /// How long until any write must change the identity.
     ///
     /// File times move in ticks, so a write in the same tick as the last can leave them as they

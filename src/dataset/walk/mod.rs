@@ -29,7 +29,7 @@ pub struct Walk<'a> {
     pub results: Option<&'a Results>,
     /// Whether new small files may be verified as they are met.
     pub may_read_files: bool,
-    pub watcher: &'a Watcher,
+    pub watcher: Option<&'a Watcher>,
     pub control: &'a Control,
 }
 
@@ -43,7 +43,7 @@ struct Shared {
 impl Walk<'_> {
     /// Also gives the listed files that are due to be read.
     pub fn run(&self) -> (Summary, Vec<Due>) {
-        let _earlier_watches = self.watcher.take_watches();
+        let _earlier_watches = self.watcher.map(Watcher::take_watches);
         let shared = Shared {
             began: Instant::now(),
             linked_dirs: Mutex::default(),

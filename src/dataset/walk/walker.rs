@@ -203,8 +203,8 @@ impl<'a> Walker<'a> {
         if scope.linked && !lock(&self.shared.linked_dirs).insert(Stat::of(&dir.fd)?.id) {
             return Ok(None);
         }
-        if !scope.ignored {
-            self.walk.watcher.add(&dir, path);
+        if let Some(watcher) = self.walk.watcher.filter(|_| !scope.ignored) {
+            watcher.add(&dir, path);
         }
         Ok(Some(dir))
     }
@@ -404,9 +404,7 @@ impl<'a> Walker<'a> {
         if group.map_or(is_wanted && !scope.uncounted, |group| {
             group != Group::Superseded
         }) {
-            let sparse = stat.may_have_holes() && stat.allocated > 0;
-            let arrived = if sparse { stat.allocated } else { stat.size };
-            summary.arrived = summary.arrived.saturating_add(arrived);
+            summary.arrived = summary.arrived.saturating_add(stat.bytes_filled());
         }
         let is_temporary = matches!(temporary, Some(Temporary::Clearly(_) | Temporary::Control));
         if !(is_temporary || scope.uncounted || scope.staging) {

@@ -38,6 +38,8 @@ table! {
         pub quiet_for: Option<Duration> = optional("quietFor", DURATION_OR_ZERO),
         /// Globs to leave out of counts and of the search for unfinished files.
         pub ignore: Vec<String> = or_default("ignore", List(TEXT) => |list| ignore_list(list, &path)),
+        /// More files or directories whose changes count as progress, such as a staging directory.
+        pub progress_from: Vec<PathBuf> = or_default("progressFrom", List(ABSOLUTE_PATH)),
     }
     rules: rules;
     schema: {
@@ -93,6 +95,7 @@ impl Declaration for Dataset {
             .iter()
             .map(|manifest| self.path.join(manifest));
         let paths = [self.path.clone()].into_iter().chain(manifest);
+        let paths = paths.chain(self.progress_from.iter().cloned());
         paths.map(Need::Path).collect()
     }
 }

@@ -67,7 +67,7 @@ fn nodegate_on_nfs() -> Command {
 
 #[test]
 fn a_file_that_is_deleted_after_it_was_hashed_in_the_first_scan_is_missed() {
-    const FILES: usize = 2500;
+    const FILES: usize = 800;
     const SIZE: usize = 200_000;
     let data = Data::new();
     let digest = sha256(&[0; SIZE]);

@@ -6,6 +6,7 @@ mod changes;
 mod downloaders;
 mod formats;
 mod manifests;
+mod progress;
 mod servers;
 mod temporary;
 mod trees;
