@@ -61,7 +61,7 @@ pub enum Change {
     /// Setting or lifting the scale-down protection.
     Protection,
     /// Nothing but the state annotation.
-    Memory,
+    State,
     Conditions,
     PodListing,
     Deletion,

@@ -85,6 +85,31 @@ impl Phase {
             Self::HeldAtStartup | Self::HeldAfterReboot | Self::HeldForFailure
         )
     }
+
+    /// Whether it is a hold that timeouts and scale-down protection apply to.
+    pub fn is_timed(self) -> bool {
+        matches!(self, Self::HeldAtStartup | Self::HeldAfterReboot)
+    }
+}
+
+impl Record {
+    pub fn begin_hold(&mut self, phase: Phase, now: Timestamp) {
+        (self.phase, self.began, self.ended) = (phase, Some(now), None);
+        self.stop_clock();
+    }
+
+    /// Moves to a phase in which the gate holds nothing.
+    pub fn end_hold(&mut self, phase: Phase, now: Timestamp) {
+        if self.phase.is_held() {
+            self.ended = Some(now);
+        }
+        (self.phase, self.held_with) = (phase, None);
+        self.stop_clock();
+    }
+
+    pub fn stop_clock(&mut self) {
+        (self.clock, self.paused_after_ms, self.timed_out) = (None, None, false);
+    }
 }
 
 impl Default for State {

@@ -1,64 +1,78 @@
-//! The patch that a plan is putting together, and when to plan next.
+//! What the steps of a plan have decided so far: the next patch, the rechecks, and when to plan again.
 
 use std::time::Instant;
 
-use super::History;
+use super::obstacle::{Delay, Obstacle};
 use super::readiness::Recheck;
+use super::{History, Now};
 use crate::gate::Taint;
 use crate::model::{Change, Node};
 
+#[derive(Clone)]
 pub struct Draft {
+    /// The Node's taints as they will be.
     pub taints: Vec<Taint>,
     pub changes: Vec<Change>,
     pub rechecks: Vec<Recheck>,
     pub wake: Option<Instant>,
-    /// It carries a change that was refused before, and so no other.
-    full: bool,
-    now: Instant,
+}
+
+/// A step's decision, and the time at which it may change although nothing else has.
+#[must_use]
+pub struct Timed<T> {
+    pub decision: T,
+    pub wake: Option<Instant>,
+}
+
+impl<T> Timed<T> {
+    /// A decision that time alone does not change.
+    pub fn settled(decision: T) -> Self {
+        Self::until(None, decision)
+    }
+
+    pub fn until(wake: impl Into<Option<Instant>>, decision: T) -> Self {
+        Self {
+            decision,
+            wake: wake.into(),
+        }
+    }
 }
 
 impl Draft {
-    pub fn new(node: &Node, now: Instant) -> Self {
+    pub fn new(node: &Node) -> Self {
         Self {
             taints: node.spec.taints.clone(),
             changes: Vec::new(),
             rechecks: Vec::new(),
             wake: None,
-            full: false,
-            now,
         }
     }
 
-    /// Whether `moment` is past. If it is not, the agent wakes for it.
-    pub fn has_come(&mut self, moment: impl Into<Option<Instant>>) -> bool {
-        let Some(moment) = moment.into().filter(|moment| *moment > self.now) else {
-            return true;
-        };
-        self.wake = Some(self.wake.map_or(moment, |wake| wake.min(moment)));
-        false
+    pub fn wake_at(&mut self, moment: Option<Instant>) {
+        self.wake = self.wake.into_iter().chain(moment).min();
     }
 
-    /// Orders these attempts, and gives whether there were none to order.
-    pub fn confirmed(&mut self, rechecks: Vec<Recheck>) -> bool {
-        let confirmed = rechecks.is_empty();
-        self.rechecks.extend(rechecks);
-        confirmed
+    /// Notes when the step wants to look again, and gives its decision.
+    pub fn accept<T>(&mut self, timed: Timed<T>) -> T {
+        self.wake_at(timed.wake);
+        timed.decision
     }
 
-    /// Makes room for `change` in this patch, if it can.
+    /// Whether `change` may go into this patch.
     ///
-    /// One that was refused goes alone, so that it cannot take the others down with it again.
-    pub fn admit(&mut self, change: Change, history: &History) -> bool {
-        let failure = history.failure(&change);
-        let alone = failure.is_some_and(|failure| failure.error.is_refusal());
-        if !self.has_come(failure.map(|failure| failure.retry_at))
-            || self.full
-            || (alone && !self.changes.is_empty())
-        {
-            return false;
+    /// One that failed waits out its backoff. One that was refused goes alone, so that it cannot take
+    /// the others down with it again.
+    pub fn room_for(&self, change: &Change, history: &History, now: Now) -> Result<(), Delay> {
+        let was_refused = |change: &Change| {
+            let failure = history.failure(change);
+            failure.is_some_and(|failure| failure.error.is_refusal())
+        };
+        let retry_at = now.upcoming(history.retry_at(change));
+        let crowded = !self.changes.is_empty()
+            && (was_refused(change) || self.changes.iter().any(was_refused));
+        if retry_at.is_some() || crowded {
+            return Err(Obstacle::of_write(change, history).until(retry_at));
         }
-        self.full = alone;
-        self.changes.push(change);
-        true
+        Ok(())
     }
 }

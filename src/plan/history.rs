@@ -6,12 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::clock::Clock;
-use super::conditions::Told;
-use super::deletion::Progress;
-use super::rate::Budget;
+use super::pacing::{Budget, ConditionPace};
 use crate::model::{Action, ApiError, Backoff, CONDITION_PREFIX, Change, Node, Pod, RunId};
 
-/// A refusal is lifted by a person, so there is no hurry until then, and some after.
+/// Only a person can lift a refusal, so retries are slow, but not so slow that the fix seems not to work.
 const REFUSED: Backoff = Backoff {
     first: Duration::from_secs(1),
     longest: Duration::from_secs(30),
@@ -62,9 +60,9 @@ pub struct History {
     /// Since when each taint has had no gate.
     pub(super) ungated: BTreeMap<String, Instant>,
     pub(super) overrides_told: BTreeSet<String>,
-    pub(super) agent_told: Told,
-    pub(super) deletion: Progress,
-    /// Survives the deletion of the state annotation, which would otherwise orphan the protection.
+    agent_pace: ConditionPace,
+    pub(super) deletion: DeletionProgress,
+    /// The scale-down annotation is ours. Kept here too, in case someone deletes the state.
     pub(super) protecting: bool,
 }
 
@@ -77,11 +75,43 @@ pub(super) struct Failure {
 
 /// Lasts as long as one run of one gate.
 #[derive(Debug)]
-pub(super) struct GateHistory {
+struct GateHistory {
     run: RunId,
-    pub first_seen: Instant,
-    pub clock: Clock,
-    pub told: Told,
+    began: Instant,
+    clock: Clock,
+    pace: ConditionPace,
+}
+
+/// How far the deletion of the Node has come.
+#[derive(Debug, Default)]
+pub(super) struct DeletionProgress {
+    /// When pods were last listed, and the workloads among them.
+    pub listing: Option<(Instant, Vec<String>)>,
+    /// Since when every listing has shown no workload.
+    pub empty_since: Option<Instant>,
+    pub announced: Option<Instant>,
+    pub deleted: bool,
+}
+
+impl DeletionProgress {
+    fn note_listing(&mut self, pods: &[Pod], now: Instant) {
+        let workloads = workloads(pods.iter());
+        self.empty_since = workloads
+            .is_empty()
+            .then(|| self.empty_since.unwrap_or(now));
+        self.listing = Some((now, workloads));
+    }
+
+    pub fn forget_listing(&mut self) {
+        (self.listing, self.empty_since) = (None, None);
+    }
+}
+
+/// The pods that deleting the Node would evict, as `namespace/name`.
+pub(super) fn workloads<'a>(pods: impl Iterator<Item = &'a Pod>) -> Vec<String> {
+    pods.filter(|pod| pod.is_workload())
+        .map(|pod| format!("{}/{}", pod.metadata.namespace, pod.metadata.name))
+        .collect()
 }
 
 /// What came of an action.
@@ -139,11 +169,12 @@ impl History {
                         .kind
                         .strip_prefix(CONDITION_PREFIX)
                         .unwrap_or_default();
-                    self.told(name)
-                        .wrote(node.condition(&condition.kind), condition, now);
+                    let gate = self.gates.get_mut(name);
+                    gate.map_or(&mut self.agent_pace, |gate| &mut gate.pace)
+                        .note_write(node.condition(&condition.kind), condition, now);
                 }
             }
-            Action::ListPods => self.deletion.listed(pods, now),
+            Action::ListPods => self.deletion.note_listing(pods, now),
             Action::DeleteNode => self.deletion.deleted = true,
             Action::AnnounceDeletion(_) => {}
         }
@@ -197,7 +228,7 @@ impl History {
     }
 
     /// A new Node of the same name starts afresh.
-    pub(super) fn begin(&mut self, node: &Node, now: Instant) {
+    pub(super) fn begin_plan(&mut self, node: &Node, now: Instant) {
         if self.node_uid != node.metadata.uid {
             *self = Self {
                 node_uid: node.metadata.uid.clone(),
@@ -219,6 +250,10 @@ impl History {
         let contention = self.contention.iter().filter(|_| change.is_in_node_patch());
         let failures = self.failures.get(change).into_iter().chain(contention);
         failures.max_by_key(|failure| failure.retry_at)
+    }
+
+    pub(super) fn retry_at(&self, change: &Change) -> Option<Instant> {
+        self.failure(change).map(|failure| failure.retry_at)
     }
 
     /// Whether another writer changes the Node faster than our writes reach it.
@@ -247,24 +282,46 @@ impl History {
         ))
     }
 
-    pub(super) fn gate(&mut self, name: &str, run: RunId, now: Instant) -> &mut GateHistory {
-        let fresh = || GateHistory {
-            run,
-            first_seen: now,
-            clock: Clock::default(),
-            told: Told::default(),
-        };
-        let gate = self.gates.entry(name.to_owned()).or_insert_with(fresh);
-        if gate.run != run {
-            *gate = fresh();
+    /// Notes that `run` is the gate's present run, and gives when that began.
+    pub(super) fn enter_run(&mut self, name: &str, run: RunId, now: Instant) -> Instant {
+        if let Some(gate) = self.gates.get(name).filter(|gate| gate.run == run) {
+            return gate.began;
         }
-        gate
+        let fresh = GateHistory {
+            run,
+            began: now,
+            clock: Clock::default(),
+            pace: ConditionPace::default(),
+        };
+        self.gates.insert(name.to_owned(), fresh);
+        now
     }
 
-    pub(super) fn told(&mut self, name: &str) -> &mut Told {
+    pub(super) fn clock(&self, name: &str) -> Clock {
         self.gates
-            .get_mut(name)
-            .map_or(&mut self.agent_told, |gate| &mut gate.told)
+            .get(name)
+            .map(|gate| gate.clock)
+            .unwrap_or_default()
+    }
+
+    pub(super) fn set_clock(&mut self, name: &str, clock: Clock) {
+        if let Some(gate) = self.gates.get_mut(name) {
+            gate.clock = clock;
+        }
+    }
+
+    /// Of a gate's condition, or of the agent's own.
+    pub(super) fn pace(&self, name: &str) -> &ConditionPace {
+        self.gates
+            .get(name)
+            .map_or(&self.agent_pace, |gate| &gate.pace)
+    }
+
+    pub(super) fn note_ungated(&mut self, taints: Vec<String>, now: Instant) {
+        self.ungated.retain(|taint, _| taints.contains(taint));
+        for taint in taints {
+            self.ungated.entry(taint).or_insert(now);
+        }
     }
 
     pub(super) fn keep_gates(&mut self, keep: impl Fn(&str) -> bool) {

@@ -1,13 +1,16 @@
 //! Every decision, with no I/O and no clock of its own.
 //!
-//! Each plan is made from scratch, in steps that fill in one [`Draft`]:
+//! Each plan is made from scratch. A step's `decide` reads values and returns its decision, with the
+//! time at which to look again. The decision is then entered in the gate's [`GatePlan`] and in the
+//! one [`Draft`] of the Node.
 //!
 //! | step | decides |
 //! |---|---|
-//! | `hold` | which holds have begun or were ended by hand, and which gates hold the node again |
+//! | `record` | what has happened since the state was written: edits, taints, a reboot |
+//! | `hold` | which gates hold the node again |
 //! | `timeout` | which holds have lasted too long |
 //! | `release` | which taints come off |
-//! | `patch` | scale-down protection, and the patch that says all of the above |
+//! | `protection`, `patch` | scale-down protection, and the patch that says all of the above |
 //! | `deletion` | whether a stuck node goes |
 //! | `explain`, `agent`, `conditions` | what people are told, and when |
 
@@ -17,110 +20,72 @@ mod conditions;
 mod deletion;
 mod draft;
 mod explain;
+mod gate_plan;
 mod history;
 mod hold;
+mod message;
+mod obstacle;
+mod pacing;
 mod patch;
-mod rate;
+mod protection;
 pub mod readiness;
+mod record;
 mod release;
+mod snapshot;
 mod timeout;
-mod tracked;
 
 #[cfg(test)]
 mod tests;
 
-use std::time::Instant;
-
-use jiff::Timestamp;
-
 pub use history::{Done, History};
+pub use snapshot::{Inputs, Now};
 
-use crate::gate::{Allow, Gates};
-use crate::model::state::State;
-use crate::model::{Facts, Interest, Node, Plan, Verdicts};
+use crate::model::state::Phase;
+use crate::model::{Interest, Plan};
+use deletion::Deletion;
 use draft::Draft;
-use tracked::Tracked;
-
-#[derive(Clone, Copy)]
-pub struct Inputs<'a> {
-    pub gates: &'a Gates,
-    pub facts: &'a Facts,
-    pub verdicts: &'a Verdicts,
-    pub allow: &'a Allow,
-}
-
-/// One moment by both clocks. The wall clock can step, so it is used only for what is written down.
-#[derive(Clone, Copy, Debug)]
-pub struct Now {
-    pub instant: Instant,
-    pub wall: Timestamp,
-}
-
-/// What every step reads and none changes.
-struct Scene<'a> {
-    gates: &'a Gates,
-    facts: &'a Facts,
-    allow: &'a Allow,
-    node: &'a Node,
-    stored: State,
-    /// Why no taint may come off and no gate may count as removed.
-    doubt: Option<String>,
-    now: Now,
-}
+use gate_plan::GatePlan;
+use snapshot::Snapshot;
+use timeout::Timeout;
 
 pub fn plan(inputs: Inputs<'_>, history: &mut History, now: Now) -> Plan {
-    let Inputs {
-        gates,
-        facts,
-        verdicts,
-        allow,
-    } = inputs;
-    let Some(node) = facts.node.as_deref() else {
+    let Some(snapshot) = &Snapshot::new(inputs, now) else {
         return Plan::default();
     };
-    let scene = Scene {
-        gates,
-        facts,
-        allow,
-        node,
-        stored: State::of(node),
-        doubt: gates.doubt(),
-        now,
-    };
-    history.begin(node, now.instant);
-    let mut draft = Draft::new(node, now.instant);
+    history.begin_plan(snapshot.node, now.instant);
+    history.protecting = protection::is_ours(snapshot, history);
+    let mut draft = Draft::new(snapshot.node);
 
-    let mut tracked = Tracked::all(&scene);
-    for gate in &mut tracked {
-        hold::observe(gate, &scene, history, &mut draft);
-        gate.attach(verdicts, &scene, history);
-        hold::on_failure(gate, &scene, history, &mut draft);
-        timeout::judge(gate, &scene, history, &mut draft);
+    let mut gates = GatePlan::all(snapshot);
+    for gate in &mut gates {
+        plan_holds(gate, snapshot, history, &mut draft);
+        plan_timeout(gate, snapshot, history, &mut draft);
     }
-    history.keep_gates(|name| tracked.iter().any(|gate| gate.name == name));
-    release::decide(&mut tracked, &scene, history, &mut draft);
-    let node_patch = patch::build(&tracked, &scene, history, &mut draft);
-    let deletion = deletion::decide(&mut tracked, &scene, history, &mut draft);
-    let report = explain::report(&tracked, deletion.as_ref(), &scene, history, &mut draft);
-    let conditions_patch = conditions::patch(&report, &tracked, &scene, history, &mut draft);
+    history.keep_gates(|name| gates.iter().any(|gate| gate.name == name));
+    release::apply(&mut gates, snapshot, history, &mut draft);
+    let node_patch = patch::decide(&gates, snapshot, history, &draft);
+    let node_patch = draft.accept(node_patch);
+    let deletion = plan_deletion(&mut gates, snapshot, history, &mut draft);
 
-    let mut interest = Interest::of(
-        tracked
-            .iter()
-            .filter_map(Tracked::running)
-            .flat_map(|gate| gate.kinds()),
-    );
-    interest.pods |= deletion
-        .as_ref()
-        .is_some_and(|deletion| deletion.watches_pods);
+    history.note_ungated(agent::ungated_taints(&gates, snapshot), now.instant);
+    let problem = draft.accept(agent::problem(snapshot, history));
+    let report = explain::report(&gates, deletion.refusal(), problem, snapshot, history);
+    let conditions_patch = draft.accept(conditions::decide(&report, &gates, snapshot, history));
+    let events = agent::new_overrides(snapshot, history);
+    history.overrides_told = snapshot.gates.overridden.iter().cloned().collect();
+
+    let running = gates.iter().filter_map(GatePlan::running);
+    let mut interest = Interest::of(running.flat_map(|gate| gate.kinds()));
+    interest.pods |= deletion.watches_pods();
+
     // Taints first, conditions after, and a Node says why before it goes.
-    let action = node_patch
-        .or(conditions_patch)
-        .or(deletion.and_then(|deletion| deletion.action));
+    let action = node_patch.or(conditions_patch).or(deletion.into_action());
+    let paced_until = now.upcoming(history.next_call().filter(|_| action.is_some()));
+    draft.wake_at(paced_until);
     Plan {
-        action: action.filter(|_| draft.has_come(history.next_call())),
-        events: agent::overrides(gates, history),
-        runs: tracked
+        action: action.filter(|_| paced_until.is_none()),
+        events,
+        runs: gates
             .iter()
             .filter_map(|gate| gate.to_run(&draft.rechecks))
             .collect(),
@@ -128,4 +93,76 @@ pub fn plan(inputs: Inputs<'_>, history: &mut History, now: Now) -> Plan {
         wake: draft.wake,
         report,
     }
+}
+
+/// Brings the gate's record up to date, picks up its verdicts, and holds the node again if it must.
+fn plan_holds<'a>(
+    gate: &mut GatePlan<'a>,
+    snapshot: &Snapshot<'a>,
+    history: &mut History,
+    draft: &mut Draft,
+) {
+    let update = record::update(gate, snapshot);
+    gate.set_record(update.record);
+    if let Some(old_boot) = update.unheld_boot {
+        hold::apply(gate, Phase::HeldAfterReboot, snapshot, history, draft);
+        // Until the hold is on, the old boot ID is what reminds the next plan of the reboot.
+        if gate.hold_obstacle.is_some() {
+            gate.record.boot = old_boot;
+        }
+    }
+    let run = gate.run_id(snapshot);
+    let began = history.enter_run(gate.name, run, snapshot.now.instant);
+    gate.take_verdicts(run, began, snapshot.verdicts);
+    if hold::has_failed(gate) && gate.hold_obstacle.is_none() {
+        hold::apply(gate, Phase::HeldForFailure, snapshot, history, draft);
+    }
+}
+
+fn plan_timeout(
+    gate: &mut GatePlan<'_>,
+    snapshot: &Snapshot<'_>,
+    history: &mut History,
+    draft: &mut Draft,
+) {
+    let clock = timeout::clock(gate, history.clock(gate.name), snapshot);
+    history.set_clock(gate.name, clock);
+    clock.reading().write_to(&mut gate.record);
+    gate.record.timed_out &= timeout::applies(gate, snapshot);
+    match draft.accept(timeout::decide(gate, clock, snapshot)) {
+        Timeout::No => {}
+        Timeout::Recheck(rechecks) => {
+            draft.rechecks.extend(rechecks);
+            gate.unsettled = true;
+        }
+        Timeout::Expired(deadline) => {
+            gate.expired = Some(deadline);
+            gate.record.timed_out = true;
+        }
+    }
+}
+
+fn plan_deletion(
+    gates: &mut [GatePlan<'_>],
+    snapshot: &Snapshot<'_>,
+    history: &mut History,
+    draft: &mut Draft,
+) -> Deletion {
+    let deletion = draft.accept(deletion::decide(gates, snapshot, history));
+    match &deletion {
+        Deletion::NotDue | Deletion::Forbidden(_) => history.deletion.forget_listing(),
+        Deletion::Unconfirmed => {}
+        Deletion::Due {
+            gate,
+            next,
+            refusal,
+        } => {
+            if let deletion::Next::Recheck(rechecks) = next {
+                draft.rechecks.extend_from_slice(rechecks);
+            }
+            // The condition says what stops the deletion, so it waits until that is known.
+            gates[*gate].unsettled |= refusal.is_none() && history.deletion.listing.is_none();
+        }
+    }
+    deletion
 }

@@ -1,62 +1,67 @@
 //! When a hold has lasted too long, or has made no progress for too long.
+//!
+//! What comes of that is for `onTimeout` to say: see `release` and `deletion`.
 
-use std::time::{Duration, Instant};
-
-use super::clock::{Motion, Reading};
-use super::{Draft, History, Scene, Tracked, readiness};
+use super::clock::{Clock, Motion, Reading};
+use super::draft::Timed;
+use super::readiness::{self, Deadline, Recheck};
+use super::{GatePlan, Snapshot};
 use crate::model::Outcome;
-use crate::model::state::Phase;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Expiry {
-    pub stalled: bool,
-    /// The setting that ran out.
-    pub limit: Duration,
-    pub since: Instant,
+pub enum Timeout {
+    No,
+    /// The time is up, but the failure is too old to act on.
+    Recheck(Vec<Recheck>),
+    Expired(Deadline),
 }
 
-pub fn judge(gate: &mut Tracked<'_>, scene: &Scene<'_>, history: &mut History, draft: &mut Draft) {
-    let clock = &mut history.gate(gate.name, gate.run, scene.now.instant).clock;
-    let timed = matches!(gate.phase, Phase::HeldAtStartup | Phase::HeldAfterReboot)
-        && !scene.gates.pause_timeouts
-        && gate.usable().is_some();
-    let motion = match () {
-        () if !timed => Motion::Stop,
-        () if gate.has(Outcome::Unusable) => Motion::Pause,
-        () if gate.lacks_a_verdict() => Motion::CarryOn,
-        () => Motion::Run,
-    };
-    let born = scene.node.metadata.creation_timestamp;
-    *clock = clock
-        .advanced(motion, Reading::of(&gate.record), born, scene.now)
-        .with_progress(gate.checks.last_progress());
-    clock.reading().write_to(&mut gate.record);
-    gate.record.timed_out &= timed;
+/// Whether the gate is in a hold that can time out.
+pub fn applies(gate: &GatePlan<'_>, snapshot: &Snapshot<'_>) -> bool {
+    gate.phase.is_timed() && gate.usable().is_some() && !snapshot.gates.pause_timeouts
+}
 
+/// The gate's clock now, given its clock at the last plan.
+pub fn clock(gate: &GatePlan<'_>, earlier: Clock, snapshot: &Snapshot<'_>) -> Clock {
+    let motion = if !applies(gate, snapshot) {
+        Motion::Stop
+    } else if gate.checks.any(Outcome::Unusable) {
+        Motion::Pause
+    } else if gate.checks.lack_a_verdict() {
+        Motion::CarryOn
+    } else {
+        Motion::Run
+    };
+    let born = snapshot.node.metadata.creation_timestamp;
+    earlier
+        .advanced(motion, Reading::of(&gate.record), born, snapshot.now)
+        .with_progress(gate.checks.last_progress())
+}
+
+pub fn decide(gate: &GatePlan<'_>, clock: Clock, snapshot: &Snapshot<'_>) -> Timed<Timeout> {
     let Some((declared, origins)) = gate.usable().zip(clock.origins()) else {
-        return;
+        return Timed::settled(Timeout::No);
     };
-    let Some(deadline) =
-        readiness::deadlines(declared, origins).find(|deadline| draft.has_come(deadline.at))
-    else {
-        return;
+    let deadlines = || readiness::deadlines(declared, origins);
+    let upcoming = |deadline: Deadline| snapshot.now.upcoming(deadline.at);
+    let past = deadlines().find(|deadline| upcoming(*deadline).is_none());
+    let fails = gate.checks.any(Outcome::Fail) && !gate.checks.any(Outcome::Pending);
+    let decision = match past.filter(|_| fails) {
+        Some(deadline) => confirm(gate, deadline, snapshot),
+        None => Timeout::No,
     };
-    if !gate.has(Outcome::Fail) || gate.has(Outcome::Pending) {
-        return;
-    }
-    // Out of touch, we could not know that the gate was mended or the fleet's brake pulled.
-    let in_touch = scene.facts.in_touch.as_ref().ok();
-    let since = in_touch.map(|in_touch| deadline.at.max(*in_touch));
-    let rechecks = |since| gate.checks.rechecks_since(since, scene.facts.changed);
-    match since.filter(|since| draft.confirmed(rechecks(*since))) {
-        Some(since) => {
-            gate.expiry = Some(Expiry {
-                stalled: deadline.stalled,
-                limit: deadline.limit,
-                since,
-            });
-            gate.record.timed_out = true;
-        }
-        None => gate.settling = true,
+    Timed::until(deadlines().filter_map(upcoming).min(), decision)
+}
+
+fn confirm(gate: &GatePlan<'_>, deadline: Deadline, snapshot: &Snapshot<'_>) -> Timeout {
+    // Out of touch with the API server, we would not see the gate mended or the timeouts paused.
+    let Ok(in_touch) = snapshot.facts.in_touch else {
+        return Timeout::Recheck(Vec::new());
+    };
+    let at = deadline.at.max(in_touch);
+    let rechecks = gate.checks.rechecks_since(at, snapshot.facts.changed);
+    if rechecks.is_empty() {
+        Timeout::Expired(Deadline { at, ..deadline })
+    } else {
+        Timeout::Recheck(rechecks)
     }
 }

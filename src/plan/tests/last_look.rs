@@ -138,3 +138,19 @@ fn the_release_waits_while_the_continuous_gates_hold_is_refused() {
         .expect_taints(&[&status_taint("b")]);
     assert!(always_tainted(&world));
 }
+
+#[test]
+fn renaming_a_continuous_gate_that_holds_the_node_never_opens_it() {
+    let mut world = World::new();
+    world
+        .gate("a", "mode: continuous")
+        .run(MINUTE)
+        .calls
+        .clear();
+    world
+        .remove_gate("a")
+        .gate("b", "mode: continuous")
+        .run(SECOND)
+        .expect_taints(&[&status_taint("b")]);
+    assert!(always_tainted(&world));
+}

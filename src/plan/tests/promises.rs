@@ -258,8 +258,7 @@ impl Promises {
                     || gate.flaw.is_some()
                     || stored.gates.contains_key(gate.name)
                     || gate.checks.iter().all(latest(Outcome::Pass))
-                    || gate.checks.iter().any(latest(Outcome::Unusable))
-                    || removed.is_hold(),
+                    || gate.checks.iter().any(latest(Outcome::Unusable)),
                 "{removed} came off in front of {}",
                 gate.name
             );

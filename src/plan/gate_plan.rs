@@ -1,0 +1,197 @@
+//! One gate's part of a plan: how it stands, and what the steps have decided for it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Snapshot;
+use super::obstacle::Obstacle;
+use super::readiness::{self, Checks, Deadline, Recheck};
+use crate::gate::taint::status_key;
+use crate::gate::{Gate, Mode, OnTimeout, Taint, TaintPattern};
+use crate::model::state::{Phase, Record};
+use crate::model::{Run, RunId, Verdicts};
+
+/// Checks that already pass need only this long, so waiting for them saves the writes of a hold.
+const FIRST_VERDICTS: Duration = Duration::from_millis(250);
+
+pub struct GatePlan<'a> {
+    pub name: &'a str,
+    pub source: Source<'a>,
+    /// The gate's `taint`. For a gate that cannot be used, the one in its record comes first.
+    pub pattern: Option<TaintPattern>,
+    /// What a broken gate seems to name. The taint in its record may be the true one, so it holds both.
+    apparent_pattern: Option<TaintPattern>,
+    /// What is to be stored.
+    pub record: Record,
+    /// The record's phase before this plan releases anything. Conditions follow this one, so that
+    /// they never announce a release that has not been written.
+    pub phase: Phase,
+    pub run: RunId,
+    /// When this process began the run.
+    pub run_began: Instant,
+    /// Empty unless they are running.
+    pub checks: Checks<'a>,
+    /// The node should be held again, and this is why it is not.
+    pub hold_obstacle: Option<Obstacle>,
+    /// What keeps the gate from being released.
+    pub release_obstacle: Option<Obstacle>,
+    /// The timeout that has run out, confirmed by a fresh failure.
+    pub expired: Option<Deadline>,
+    /// An attempt or a call is on its way that may change the gate's reason.
+    pub unsettled: bool,
+}
+
+/// How a gate is declared.
+pub enum Source<'a> {
+    Usable(&'a Arc<Gate>),
+    Broken {
+        problem: String,
+        /// Whether its taint can still be told.
+        has_taint: bool,
+    },
+    /// It has a record, and would count as removed if the gates were not in doubt. This says why.
+    Missing(String),
+}
+
+impl<'a> GatePlan<'a> {
+    pub fn all(snapshot: &'a Snapshot<'a>) -> Vec<Self> {
+        let by_name = &snapshot.gates.by_name;
+        let declared = by_name.iter().map(|(name, declared)| match declared {
+            Ok(gate) => Self::new(name, Source::Usable(gate), Some(&gate.taint), snapshot),
+            Err(broken) => {
+                let source = Source::Broken {
+                    problem: broken.problem.to_string(),
+                    has_taint: broken.taint.is_some(),
+                };
+                Self::new(name, source, broken.taint.as_ref(), snapshot)
+            }
+        });
+        let recorded = snapshot.stored.gates.keys();
+        let missing = recorded
+            .filter(|name| !by_name.contains_key(*name))
+            .filter_map(|name| {
+                let source = Source::Missing(snapshot.doubt.clone()?);
+                Some(Self::new(name, source, None, snapshot))
+            });
+        declared.chain(missing).collect()
+    }
+
+    fn new(
+        name: &'a str,
+        source: Source<'a>,
+        declared: Option<&TaintPattern>,
+        snapshot: &Snapshot<'_>,
+    ) -> Self {
+        let record = snapshot.stored.gates.get(name).cloned().unwrap_or_default();
+        let (recorded, apparent_pattern) = match source {
+            Source::Usable(_) => (None, None),
+            _ => (TaintPattern::parse(&record.taint).ok(), declared.cloned()),
+        };
+        Self {
+            name,
+            source,
+            pattern: recorded.or(declared.cloned()),
+            apparent_pattern,
+            phase: record.phase,
+            record,
+            run: RunId::default(),
+            run_began: snapshot.now.instant,
+            checks: Checks::default(),
+            hold_obstacle: None,
+            release_obstacle: None,
+            expired: None,
+            unsettled: false,
+        }
+    }
+
+    pub fn set_record(&mut self, record: Record) {
+        self.phase = record.phase;
+        self.record = record;
+    }
+
+    pub fn usable(&self) -> Option<&'a Arc<Gate>> {
+        match self.source {
+            Source::Usable(gate) => Some(gate),
+            Source::Broken { .. } | Source::Missing(_) => None,
+        }
+    }
+
+    /// The gate, if its checks should be running.
+    pub fn running(&self) -> Option<&'a Arc<Gate>> {
+        self.usable()
+            .filter(|gate| self.phase != Phase::Passed || gate.mode == Mode::Continuous)
+    }
+
+    pub fn on_timeout(&self) -> Option<OnTimeout> {
+        self.usable().map(|gate| gate.on_timeout)
+    }
+
+    /// Whether `taint` waits for this gate: its own, or one with which it holds the node again.
+    pub fn names(&self, taint: &Taint) -> bool {
+        self.names_with(&self.record, taint)
+    }
+
+    /// As [`Self::names`], if the gate had this record.
+    pub fn names_with(&self, record: &Record, taint: &Taint) -> bool {
+        let holds_again_with = |pattern: &TaintPattern| {
+            (record.mode != Mode::Startup && taint.key == pattern.key)
+                || record.held_with.as_ref() == Some(&taint.key)
+                || taint.key == status_key(self.name)
+        };
+        let mut patterns = self.pattern.iter().chain(&self.apparent_pattern);
+        patterns
+            .any(|pattern| pattern.matches(taint) || (taint.is_hold() && holds_again_with(pattern)))
+    }
+
+    /// Changes with anything that makes earlier verdicts worthless.
+    pub fn run_id(&self, snapshot: &Snapshot<'_>) -> RunId {
+        let node = snapshot.node;
+        let machine = (
+            &node.metadata.uid,
+            &node.status.node_info.boot_id,
+            node.variables().node_ip,
+        );
+        let problem = match &self.source {
+            Source::Usable(_) => None,
+            Source::Broken { problem, .. } | Source::Missing(problem) => Some(problem),
+        };
+        RunId::of((machine, &self.record.digest, self.record.round, problem))
+    }
+
+    /// Picks up the verdicts of `run`. Those of any other say nothing about this hold.
+    pub fn take_verdicts(&mut self, run: RunId, began: Instant, verdicts: &'a Verdicts) {
+        (self.run, self.run_began) = (run, began);
+        if let Some(gate) = self.running() {
+            let current = verdicts.get(self.name).filter(|found| found.run == run);
+            self.checks = Checks::new(gate, current.map_or(&[], |current| &current.checks));
+            self.unsettled = self.checks.lack_a_verdict();
+        }
+    }
+
+    pub fn passes(&self) -> bool {
+        self.checks.passing_since().is_some()
+    }
+
+    /// Whether a verdict or a write that is on its way may soon make what we would say of it stale.
+    pub fn may_change_soon(&self) -> bool {
+        let obstacles = [&self.release_obstacle, &self.hold_obstacle];
+        self.unsettled || obstacles.contains(&&Some(Obstacle::UnderWay))
+    }
+
+    /// Until when writes wait for a gate that may change soon.
+    pub fn first_verdicts_due(&self) -> Instant {
+        self.run_began + FIRST_VERDICTS
+    }
+
+    pub fn to_run(&self, rechecks: &[Recheck]) -> Option<Run> {
+        Some(Run {
+            gate: self.running()?.clone(),
+            id: self.run,
+            released: matches!(
+                self.phase,
+                Phase::Passed | Phase::ReleasedOnTimeout | Phase::ReleasedByHand
+            ),
+            looks: readiness::looks(self.name, rechecks),
+        })
+    }
+}

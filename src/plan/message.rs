@@ -1,0 +1,42 @@
+//! The parts of a gate's message that name its checks.
+
+use super::GatePlan;
+use crate::human;
+use crate::model::CheckReport;
+
+/// Every watcher of Nodes pays for each byte of a condition.
+const CHECK_BYTES: usize = 600;
+const CHECKS_NAMED: usize = 5;
+
+/// The message of a gate that has timed out, around what comes of it.
+pub fn timed_out(gate: &GatePlan<'_>, outcome: &str) -> String {
+    let lead = gate.expired.map_or_else(String::new, |deadline| {
+        let what = if deadline.stalled {
+            "no progress for"
+        } else {
+            "timed out after"
+        };
+        format!("{what} {}; ", human::duration(deadline.limit))
+    });
+    format!("{lead}{outcome}; {}", waiting(gate))
+}
+
+pub fn waiting(gate: &GatePlan<'_>) -> String {
+    format!("waiting for {}", checks(gate, |check| !check.passing))
+}
+
+/// The first few checks that are `wanted`, each with its own message.
+pub fn checks(gate: &GatePlan<'_>, wanted: impl Fn(&CheckReport) -> bool) -> String {
+    let checks: Vec<CheckReport> = (gate.checks.iter())
+        .map(|(check, standing)| CheckReport::new(check, standing))
+        .filter(wanted)
+        .collect();
+    let describe = |check: &CheckReport| {
+        human::line(&format!("{}: {}", check.name, check.message), CHECK_BYTES)
+    };
+    let mut parts: Vec<String> = checks.iter().take(CHECKS_NAMED).map(describe).collect();
+    if checks.len() > CHECKS_NAMED {
+        parts.push(format!("and {} more", checks.len() - CHECKS_NAMED));
+    }
+    parts.join("; ")
+}

@@ -1,0 +1,64 @@
+//! Limits on how often the Node is written. Every watcher of Nodes in the cluster pays for each write.
+
+use std::time::{Duration, Instant};
+
+use crate::model::Condition;
+
+/// A budget of so many at once, and then one per period.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Budget<const BURST: u32, const PERIOD_SECONDS: u64> {
+    /// When all that was spent will have been earned back.
+    whole_at: Option<Instant>,
+}
+
+impl<const BURST: u32, const PERIOD_SECONDS: u64> Budget<BURST, PERIOD_SECONDS> {
+    const PERIOD: Duration = Duration::from_secs(PERIOD_SECONDS);
+
+    /// From when one more may be spent.
+    pub fn next(self) -> Option<Instant> {
+        self.whole_at?.checked_sub(Self::PERIOD * (BURST - 1))
+    }
+
+    pub fn spend(&mut self, now: Instant) {
+        self.whole_at =
+            Some(self.whole_at.map_or(now, |whole_at| whole_at.max(now)) + Self::PERIOD);
+    }
+}
+
+/// The budgets of one condition.
+#[derive(Debug, Default)]
+pub struct ConditionPace {
+    /// For changes of the message alone.
+    messages: Budget<3, 60>,
+    /// For going back to the reason before, which a flapping check would do at every attempt.
+    swings: Budget<6, 60>,
+    reason_before: Option<String>,
+}
+
+impl ConditionPace {
+    pub fn note_write(&mut self, old: Option<&Condition>, new: &Condition, now: Instant) {
+        match old {
+            Some(old) if has_same_reason(old, new) => return self.messages.spend(now),
+            Some(old) if self.is_swing(old, new) => self.swings.spend(now),
+            _ => {}
+        }
+        self.reason_before = old.map(|old| old.reason.clone());
+    }
+
+    /// From when `old` may be replaced by `new`.
+    pub fn next(&self, old: &Condition, new: &Condition) -> Option<Instant> {
+        if has_same_reason(old, new) {
+            self.messages.next()
+        } else {
+            self.swings.next().filter(|_| self.is_swing(old, new))
+        }
+    }
+
+    fn is_swing(&self, old: &Condition, new: &Condition) -> bool {
+        old.status == new.status && self.reason_before.as_ref() == Some(&new.reason)
+    }
+}
+
+pub fn has_same_reason(old: &Condition, new: &Condition) -> bool {
+    old.reason == new.reason && old.status == new.status
+}

@@ -1,0 +1,65 @@
+//! What every step of a plan reads and none changes.
+
+use std::time::Instant;
+
+use jiff::Timestamp;
+
+use crate::gate::{Allow, Gates};
+use crate::model::state::State;
+use crate::model::{Facts, Node, Verdicts};
+
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    pub gates: &'a Gates,
+    pub facts: &'a Facts,
+    pub verdicts: &'a Verdicts,
+    pub allow: &'a Allow,
+}
+
+/// One moment by both clocks. The wall clock can step, so it is used only for what is written down.
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    pub instant: Instant,
+    pub wall: Timestamp,
+}
+
+impl Now {
+    /// `moment`, if it is still to come.
+    pub(super) fn upcoming(self, moment: impl Into<Option<Instant>>) -> Option<Instant> {
+        moment.into().filter(|moment| *moment > self.instant)
+    }
+}
+
+pub struct Snapshot<'a> {
+    pub gates: &'a Gates,
+    pub facts: &'a Facts,
+    pub verdicts: &'a Verdicts,
+    pub allow: &'a Allow,
+    pub node: &'a Node,
+    /// The state annotation, as the Node has it.
+    pub stored: State,
+    /// Why the set of gates is not known for sure. Then no taint comes off, and no gate counts as removed.
+    pub doubt: Option<String>,
+    pub now: Now,
+}
+
+impl<'a> Snapshot<'a> {
+    /// `None` while there is no Node.
+    pub fn new(inputs: Inputs<'a>, now: Now) -> Option<Self> {
+        let node = inputs.facts.node.as_deref()?;
+        Some(Self {
+            gates: inputs.gates,
+            facts: inputs.facts,
+            verdicts: inputs.verdicts,
+            allow: inputs.allow,
+            node,
+            stored: State::of(node),
+            doubt: inputs.gates.doubt(),
+            now,
+        })
+    }
+
+    pub fn is_being_deleted(&self) -> bool {
+        self.node.metadata.deletion_timestamp.is_some()
+    }
+}
