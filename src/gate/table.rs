@@ -102,8 +102,8 @@ macro_rules! table {
                         stringify!($presence) == "required",
                         $crate::gate::types::Type::schema(&$type),
                     ))+
-                    $(.short_form(&$short))?
                     $(.with(serde_json::json!($more)))?
+                    $(.short_form(&$short))?
                     .finish()
             }
         }
@@ -140,6 +140,10 @@ impl MapSchema {
     /// A keyword applies only to the JSON type that it is about, so both forms can share one schema.
     pub fn short_form(self, short: &impl Type) -> Self {
         let mut short = short.schema();
+        if short.get("type").is_none() {
+            // `enum` and `anyOf` would apply to the map too.
+            return Self(json!({"if": {"type": "object"}, "then": self.0, "else": short}));
+        }
         let mut types = match short["type"].take() {
             Value::Array(types) => types,
             only => vec![only],
