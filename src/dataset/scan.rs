@@ -14,7 +14,7 @@ use super::staging::Staging;
 use super::verdict::{Evidence, Listed, Reasons};
 use super::verify::queue::Queue;
 use super::walk::summary::{Group, Summary};
-use super::walk::{Ignore, Walk};
+use super::walk::{Ignore, Inspection, Walk};
 use super::watch::Watcher;
 use crate::fs::resolve::{Fault, as_bytes};
 use crate::fs::stat::{Stat, WallTime};
@@ -246,17 +246,23 @@ impl Scanner {
         let loading_began = Instant::now();
         self.manifest = Loaded::refresh(self.manifest.take(), spec, location, watcher, control);
         let began = (Instant::now(), WallTime::now());
+        let nothing = Inspection::default();
+        let inspected = (previous.as_ref()).map_or(&nothing, |scan| &scan.summary.inspection);
         let walk = Walk {
             location,
             ignore: &self.ignore,
             results: self.queue().map(|queue| &**queue.results()),
             may_read_files,
+            inspected: spec.inspect.then_some(inspected),
             watcher: Some(watcher),
             control,
         };
         let (mut summary, due) = walk.run();
         if let Some(queue) = self.queue() {
             queue.submit(due, &location.resolver, &location.root);
+        }
+        if summary.inspection.unread.is_some() {
+            control.update_news(|news| news.changed = true);
         }
         summary.cost += began.0 - loading_began;
         let ended = Instant::now();

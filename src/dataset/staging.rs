@@ -88,6 +88,7 @@ fn summarise(
         ignore: &Ignore::new(&[]),
         results: None,
         may_read_files: false,
+        inspected: None,
         watcher: None,
         control,
     };

@@ -7,6 +7,7 @@ use super::manifest::{Manifest, Problem};
 use super::progress::Report;
 use super::quiet::History;
 use super::verify::Flaw;
+use super::verify::format::Defect;
 use super::verify::queue::{Blockage, STUCK_AFTER};
 use super::verify::results::{Example, Files, Proof, State, Tally};
 use super::walk::summary::{Group, Summary};
@@ -82,6 +83,9 @@ impl Reasons {
         }
         reasons.marker(evidence);
         reasons.minimums(spec, summary);
+        if spec.inspect {
+            reasons.inspection(summary);
+        }
         // Until the manifest can be read, there is no telling whether the rest will matter.
         if matches!(evidence.listed, Some(Err(_))) {
             return reasons;
@@ -97,7 +101,7 @@ impl Reasons {
         };
         let counts = spec.min_files.is_some() || spec.min_size.is_some();
         if let Some((path, fault)) = &summary.fault
-            && (!checksummed || counts || !quiet_for.is_zero())
+            && (!checksummed || counts || spec.inspect || !quiet_for.is_zero())
         {
             reasons.fault(&name_in_dataset(path), *fault);
         }
@@ -220,6 +224,27 @@ impl Reasons {
         }
     }
 
+    fn inspection(&mut self, summary: &Summary) {
+        let inspection = &summary.inspection;
+        if let Some((path, defect)) = &inspection.defective {
+            self.fail(and_others(
+                defect.describe(&human::name(path)),
+                inspection.defects,
+            ));
+        }
+        self.reasons
+            .extend(inspection.series.describe_gap().map(Verdict::fail));
+        if summary.files == 0 {
+            self.fail("the dataset has no file".into());
+        }
+        if let Some(path) = &inspection.unread {
+            self.add(Verdict::pending(format!(
+                "inspecting {}",
+                human::name(path)
+            )));
+        }
+    }
+
     fn temporary_files(&mut self, evidence: &Evidence) {
         let groups = &evidence.summary.groups;
         let temporary = groups[Group::Temporary].newest();
@@ -319,6 +344,7 @@ fn describe(manifest: &Manifest, files: Files) -> Option<String> {
     let first = match state {
         State::Verified => return None,
         State::Missing => describe_missing(manifest, index),
+        State::DanglingLink => Defect::DanglingLink.describe(&name),
         State::Unreachable(fault) => fault.describe(&name),
         State::NotAFile => format!("{name} is not a regular file"),
         State::WrongSize => match manifest.expected(index).size {
@@ -333,10 +359,14 @@ fn describe(manifest: &Manifest, files: Files) -> Option<String> {
         State::Changing => format!("{name} is still being written"),
         State::Flawed(flaw) => flaw.describe(&name),
     };
-    Some(match files.count - 1 {
+    Some(and_others(first, files.count))
+}
+
+fn and_others(first: String, count: u64) -> String {
+    match count - 1 {
         0 => first,
         others => format!("{first} (and {} more)", human::count(others)),
-    })
+    }
 }
 
 fn describe_missing(manifest: &Manifest, index: usize) -> String {

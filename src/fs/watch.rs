@@ -70,7 +70,7 @@ pub struct Event<'a> {
     pub name: &'a [u8],
 }
 
-/// Watches one directory until it is dropped.
+/// Watches one directory until it is dropped. It can also watch one file, under any name.
 pub struct Watch {
     instance: Arc<Instance>,
     id: i32,
@@ -118,7 +118,7 @@ impl Watch {
         // By descriptor, as the path may lead somewhere else by now.
         let path = format!("/proc/self/fd/{}", directory.as_fd().as_raw_fd());
         let flags = changes.iter().map(|change| change.flags());
-        let flags = flags.collect::<WatchFlags>() | WatchFlags::ONLYDIR | WatchFlags::MASK_ADD;
+        let flags = flags.collect::<WatchFlags>() | WatchFlags::MASK_ADD;
         loop {
             let ended = lock(&instance.table).ended;
             // Not under the lock, because it can hang on a dead mount.

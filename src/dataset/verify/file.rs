@@ -4,7 +4,7 @@ use std::fs::File;
 
 use super::format::{self, Defect};
 use super::hasher::Hashers;
-use super::read::read_range;
+use super::read::read_unchanged;
 use super::split::Split;
 use crate::dataset::checksum::{Digest, Scheme};
 use crate::fs::resolve::Fault;
@@ -102,7 +102,7 @@ pub fn verify(
             return split.verify(file, stat, buffer, &mut carry_on);
         }
         let mut hashers = Hashers::new(wanted, stat.size)?;
-        read_range(file, stat, 0..stat.size, buffer, |bytes| {
+        read_unchanged(file, stat, 0..stat.size, buffer, |bytes| {
             hashers.update(bytes);
             carry_on(bytes.len() as u64)
         })?;

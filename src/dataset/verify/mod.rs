@@ -3,10 +3,12 @@
 mod etag;
 pub mod file;
 pub mod format;
+pub(super) mod growing;
 mod hasher;
 pub(super) mod queue;
-mod read;
+pub(super) mod read;
 pub(super) mod results;
+mod running;
 mod split;
 #[cfg(test)]
 mod tests;

@@ -9,8 +9,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::Finding;
-use super::file::{Wanted, is_unchanged, verify};
-use super::results::{Job, Results};
+use super::file::{is_unchanged, verify};
+use super::read::{PROBE_EVERY, is_cached};
+use super::results::{Job, Results, SMALL_FILE};
 use crate::dataset::control::Control;
 use crate::fs::resolve::{Dir, Finder, Resolver};
 use crate::fs::stat::{Stat, WallTime};
@@ -18,6 +19,9 @@ use crate::fs::{Shortage, lock, resources, threads};
 
 /// Hashing that gets nowhere for this long is a failure, as opposed to work in progress.
 pub const STUCK_AFTER: Duration = Duration::from_secs(60);
+/// Small files that are not cached leave a thread waiting for the disk most of the time, so they
+/// get up to this many however few cores there are.
+const THREADS_FOR_COLD_FILES: usize = 16;
 
 /// A file to read. Large ones go first, so that no core is left with one at the end; files of
 /// about one size keep the manifest's order, which keeps neighbours together.
@@ -126,14 +130,7 @@ impl Queue {
             return;
         }
         backlog.source = Some((resolver.clone(), root.clone()));
-        let spare = resources::threads().saturating_sub(backlog.threads);
-        for _ in 0..spare.min(backlog.due.len()) {
-            let shared = self.shared.clone();
-            match threads::spawn("dataset-hash", move || shared.work()) {
-                Ok(()) => backlog.threads += 1,
-                Err(shortage) => backlog.shortage = Some(shortage),
-            }
-        }
+        self.shared.add_threads(&mut backlog, resources::threads());
     }
 }
 
@@ -148,7 +145,17 @@ impl Shared {
         self.dropped.load(Relaxed) || self.control.is_stopped()
     }
 
-    fn work(&self) {
+    fn add_threads(self: &Arc<Self>, backlog: &mut Backlog, up_to: usize) {
+        for _ in 0..up_to.saturating_sub(backlog.threads).min(backlog.due.len()) {
+            let shared = self.clone();
+            match threads::spawn("dataset-hash", move || shared.work()) {
+                Ok(()) => backlog.threads += 1,
+                Err(shortage) => backlog.shortage = Some(shortage),
+            }
+        }
+    }
+
+    fn work(self: &Arc<Self>) {
         let mut buffer = Vec::new();
         let mut finder = None;
         while let Some((index, finder)) = self.next(&mut finder) {
@@ -183,7 +190,7 @@ impl Shared {
     }
 
     fn read(
-        &self,
+        self: &Arc<Self>,
         job: &Job,
         finder: &mut Finder,
         buffer: &mut Vec<u8>,
@@ -195,6 +202,12 @@ impl Shared {
             Err(fault) if !fault.is_missing() => return fault.into(),
             _ => return Finding::Interrupted,
         };
+        if stat.size <= SMALL_FILE
+            && (job.index as u64).is_multiple_of(PROBE_EVERY)
+            && is_cached(&file) != Some(true)
+        {
+            self.add_threads(&mut lock(&self.backlog), THREADS_FOR_COLD_FILES);
+        }
         std::thread::sleep(stat.rest_of_tick(WallTime::now()));
         let finding = verify_entry(&self.results, job, &file, &stat, buffer, |bytes| {
             if !job.retry {
@@ -226,12 +239,8 @@ pub fn verify_entry(
     buffer: &mut Vec<u8>,
     carry_on: impl FnMut(u64) -> bool,
 ) -> Finding {
-    let expected = results.manifest.expected(job.index);
-    let wanted = Wanted {
-        name: results.manifest.path(job.index),
-        size: expected.size,
-        digests: &Vec::from_iter(expected.digests.iter()),
-        ..Wanted::default()
-    };
-    verify(file, stat, &wanted, buffer, carry_on)
+    results.with_wanted(job.index, |wanted| match stat.size {
+        ..=SMALL_FILE => verify(file, stat, wanted, buffer, carry_on),
+        _ => results.growing.verify(file, stat, wanted, buffer, carry_on),
+    })
 }

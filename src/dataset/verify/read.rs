@@ -1,13 +1,14 @@
 //! Reads a range of a file from end to end, and keeps the disk ahead of the reader.
 
 use std::fs::File;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, IoSliceMut};
 use std::num::NonZeroU64;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::LazyLock;
 
 use rustix::fs::{Advice, fadvise};
+use rustix::io::{Errno, ReadWriteFlags, preadv2};
 
 use super::file::{Finding, is_unchanged};
 use crate::fs::resolve::Fault;
@@ -15,7 +16,9 @@ use crate::fs::resources;
 use crate::fs::stat::Stat;
 
 /// Large enough that system calls cost little, small enough to stay in the processor's cache.
-pub const BUFFER: usize = 128 * 1024;
+const BUFFER: usize = 128 * 1024;
+/// Of a run of small files, one in so many is asked whether it [`is_cached`].
+pub const PROBE_EVERY: u64 = 16;
 /// How much is read between checks that the file has not changed, so little is read in vain.
 const RECHECK_EVERY: u64 = 2 << 20;
 
@@ -27,15 +30,31 @@ static READ_AHEAD: LazyLock<u64> = LazyLock::new(|| {
     share.clamp(BUFFER as u64, 8 << 20)
 });
 
-/// Hands `range` to `take` in pieces, for as long as it gives true and the file matches `stat`.
-pub fn read_range(
+/// Like [`read_range`], and stops soon after the file no longer matches `stat`.
+pub fn read_unchanged(
     file: &File,
     stat: &Stat,
     range: Range<u64>,
     buffer: &mut Vec<u8>,
     mut take: impl FnMut(&[u8]) -> bool,
 ) -> Result<(), Finding> {
-    let (mut position, mut checked) = (range.start, range.start);
+    let mut unchecked = 0;
+    read_range(file, range, buffer, |bytes| {
+        unchecked += bytes.len() as u64;
+        let is_due = unchecked >= RECHECK_EVERY;
+        unchecked %= RECHECK_EVERY;
+        take(bytes) && (!is_due || is_unchanged(file, stat))
+    })
+}
+
+/// Hands `range` to `take` in pieces, for as long as it gives true.
+pub fn read_range(
+    file: &File,
+    range: Range<u64>,
+    buffer: &mut Vec<u8>,
+    mut take: impl FnMut(&[u8]) -> bool,
+) -> Result<(), Finding> {
+    let mut position = range.start;
     // The first read asks for its own bytes.
     let mut requested = position + BUFFER as u64;
     while position < range.end {
@@ -50,18 +69,12 @@ pub fn read_range(
         if !take(bytes) {
             return Err(Finding::Interrupted);
         }
-        if position - checked >= RECHECK_EVERY {
-            checked = position;
-            if !is_unchanged(file, stat) {
-                return Err(Finding::Interrupted);
-            }
-        }
     }
     Ok(())
 }
 
 /// Reads from the start of `range`: at least a byte, and at most [`BUFFER`].
-pub fn read_piece<'a>(
+fn read_piece<'a>(
     file: &File,
     range: Range<u64>,
     buffer: &'a mut Vec<u8>,
@@ -77,5 +90,20 @@ pub fn read_piece<'a>(
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             Err(error) => return Err(Fault::from(error).into()),
         }
+    }
+}
+
+/// Whether the start of a file can be read without waiting for the disk. `None` on a filesystem
+/// that will not say, such as NFS.
+pub fn is_cached(file: &File) -> Option<bool> {
+    match preadv2(
+        file,
+        &mut [IoSliceMut::new(&mut [0])],
+        0,
+        ReadWriteFlags::NOWAIT,
+    ) {
+        Ok(_) => Some(true),
+        Err(Errno::AGAIN) => Some(false),
+        Err(_) => None,
     }
 }

@@ -4,6 +4,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
+use super::file::Wanted;
+use super::growing::Growing;
 use super::{Finding, Flaw};
 use crate::dataset::manifest::Manifest;
 use crate::fs::lock;
@@ -42,7 +44,7 @@ pub enum Proof {
 }
 
 impl Proof {
-    fn reads_file(self) -> bool {
+    pub fn reads_file(self) -> bool {
         matches!(self, Self::Format | Self::Checksum)
     }
 }
@@ -51,6 +53,7 @@ impl Proof {
 pub enum State {
     #[default]
     Missing,
+    DanglingLink,
     NotAFile,
     Unreachable(Fault),
     /// Not the size that the manifest gives, so there is no point in reading it.
@@ -112,7 +115,7 @@ impl Slot {
     fn is_present(&self) -> bool {
         !matches!(
             self.state,
-            State::Missing | State::NotAFile | State::Unreachable(_)
+            State::Missing | State::DanglingLink | State::NotAFile | State::Unreachable(_)
         )
     }
 
@@ -218,6 +221,9 @@ pub struct Job {
 
 pub struct Results {
     pub manifest: Manifest,
+    pub growing: Growing,
+    pub append_only: bool,
+    part_size: Option<u64>,
     slots: Vec<Mutex<Slot>>,
     /// Verified under earlier versions of the manifest. Sorted.
     inherited: Vec<Stamp>,
@@ -242,6 +248,9 @@ impl Results {
             knows_lengths: (0..manifest.len()).all(knows_length),
             slots: (0..manifest.len()).map(slot).collect(),
             manifest,
+            growing: Growing::default(),
+            append_only: spec.append_only,
+            part_size: spec.part_size,
             inherited,
             epoch: Instant::now(),
         }
@@ -289,7 +298,23 @@ impl Results {
     /// Whether no scan has found it yet, and it will have to be read.
     pub fn is_new_and_unread(&self, index: usize) -> bool {
         let slot = lock(&self.slots[index]);
-        slot.state == State::Missing && slot.proof.reads_file()
+        matches!(slot.state, State::Missing | State::DanglingLink) && slot.proof.reads_file()
+    }
+
+    /// Whether it needs a checksum, and what stands in the way may be that it is still growing.
+    pub fn awaits_writer(&self, index: usize) -> bool {
+        let slot = lock(&self.slots[index]);
+        slot.proof == Proof::Checksum && slot.state != State::Verified && slot.work == Work::Idle
+    }
+
+    pub fn with_wanted<T>(&self, index: usize, work: impl FnOnce(&Wanted) -> T) -> T {
+        let expected = self.manifest.expected(index);
+        work(&Wanted {
+            name: self.manifest.path(index),
+            size: expected.size,
+            digests: &Vec::from_iter(expected.digests.iter()),
+            part_size: self.part_size,
+        })
     }
 
     pub fn notify(&self, relative: &[u8], notice: Notice) {
@@ -310,6 +335,12 @@ impl Results {
         } else {
             State::Unreachable(fault)
         });
+    }
+
+    pub fn observe_dangling_link(&self, index: usize) {
+        let mut slot = lock(&self.slots[index]);
+        slot.seen = true;
+        slot.lose(State::DanglingLink);
     }
 
     /// Records what a scan found. If it gives true, the caller must see that the file gets read.
@@ -405,7 +436,7 @@ impl Results {
                 State::Unverified => &mut tally.unverified,
                 State::Changing => &mut tally.changing,
                 State::WrongSize => &mut tally.wrong_size,
-                State::Missing => &mut tally.missing,
+                State::Missing | State::DanglingLink => &mut tally.missing,
                 State::Unreachable(fault) if fault.is_exhausted() => &mut tally.not_tried,
                 State::Unreachable(fault) | State::Flawed(Flaw::Unreadable(fault))
                     if fault.is_forbidden() =>

@@ -11,7 +11,7 @@ use md5::{Digest as _, Md5};
 
 use super::etag;
 use super::file::{Finding, Flaw, Wanted};
-use super::read::read_range;
+use super::read::read_unchanged;
 use crate::dataset::checksum::{Algorithm, Digest, Scheme};
 use crate::fs::resources;
 use crate::fs::stat::Stat;
@@ -177,7 +177,7 @@ impl Job<'_> {
         let start = piece as u64 * self.split.piece;
         let range = start..(start + self.split.piece).min(self.stat.size);
         let mut read = |update: &mut dyn FnMut(&[u8])| {
-            read_range(self.file, self.stat, range.clone(), buffer, |bytes| {
+            read_unchanged(self.file, self.stat, range.clone(), buffer, |bytes| {
                 update(bytes);
                 self.unreported.fetch_add(bytes.len() as u64, Relaxed);
                 carry_on() && self.failure.get().is_none()

@@ -2,8 +2,11 @@
 
 mod batch;
 mod filesystem;
+mod follow;
 mod ignore;
+mod inspection;
 mod pool;
+mod series;
 pub mod summary;
 mod temporary;
 mod walker;
@@ -13,6 +16,7 @@ use std::sync::Mutex;
 use std::time::Instant;
 
 pub use ignore::Ignore;
+pub use inspection::Inspection;
 
 use super::control::Control;
 use super::location::{HUB_BLOBS, Location};
@@ -29,6 +33,8 @@ pub struct Walk<'a> {
     pub results: Option<&'a Results>,
     /// Whether new small files may be verified as they are met.
     pub may_read_files: bool,
+    /// With `inspect`, what the last walk found.
+    pub inspected: Option<&'a Inspection>,
     pub watcher: Option<&'a Watcher>,
     pub control: &'a Control,
 }
@@ -62,6 +68,7 @@ impl Walk<'_> {
             total.due.append(&mut walker.due);
         }
         total.look_up_the_rest();
+        total.summary.inspection.finish();
         (total.summary, total.due)
     }
 }

@@ -3,6 +3,7 @@
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
+use super::Inspection;
 use crate::fs::resolve::Fault;
 use crate::fs::stat::{Stat, WallTime};
 
@@ -30,6 +31,8 @@ pub struct Summary {
     pub read_files: bool,
     /// Spent on metadata, by all threads together.
     pub cost: Duration,
+    /// Empty without `inspect`. With it, this alone grows with the tree.
+    pub inspection: Inspection,
 }
 
 /// The files that a rule about time applies to.
@@ -126,6 +129,7 @@ impl Summary {
         self.partial |= other.partial;
         self.read_files |= other.read_files;
         self.cost += other.cost;
+        self.inspection.merge(other.inspection);
     }
 }
 

@@ -11,11 +11,14 @@ use rustix::io::Errno;
 
 use super::batch::Batch;
 use super::filesystem::{Filesystem, bytes_written};
+use super::follow::Candidate;
 use super::pool::{Stack, Worker};
 use super::summary::{Group, Summary};
 use super::temporary::{self, Temporary};
 use super::{Shared, Walk};
+use crate::dataset::verify::format::{self, Defect};
 use crate::dataset::verify::queue::{Due, verify_entry};
+use crate::dataset::verify::read::{PROBE_EVERY, is_cached};
 use crate::dataset::verify::results::{Notice, Now, Proof, Results, SMALL_FILE};
 use crate::fs::lock;
 use crate::fs::resolve::{Dir, Fault, Finder, Target, as_bytes, as_path};
@@ -310,6 +313,63 @@ impl<'a> Walker<'a> {
         if let Some((results, index)) = listed {
             self.observe(results, index, &found.stat, opened.map(|(file, _)| file));
         }
+        if let Some(results) = self.walk.results {
+            let stat = &found.stat;
+            let candidate = Candidate {
+                results,
+                dir,
+                name,
+                stat,
+            };
+            match (listed, temporary) {
+                (Some((_, index)), _) => candidate.follow_as_listed(index),
+                (None, Some(kind)) => candidate.follow_as_temporary(path, kind),
+                (None, None) => {}
+            }
+        }
+        if !matches!(temporary, Some(Temporary::Clearly(_) | Temporary::Control)) {
+            self.inspect(&found, folder.scope.uncounted, listed);
+        }
+    }
+
+    /// With `inspect`, applies the format checks to a file that the results do not read.
+    fn inspect(&mut self, found: &Found, is_bookkeeping: bool, listed: Option<(&Results, usize)>) {
+        let Found {
+            path, stat, scope, ..
+        } = found;
+        let Some(earlier) = self.walk.inspected.filter(|_| stat.is_file()) else {
+            return;
+        };
+        let is_describing = self.walk.location.is_marker_or_manifest(path);
+        if listed.is_none() && (scope.ignored || scope.staging || is_bookkeeping || is_describing) {
+            return;
+        }
+        let inspection = &mut self.summary.inspection;
+        inspection.series.note(path);
+        let is_read_anyway =
+            listed.is_some_and(|(results, index)| results.proof(index).reads_file());
+        if is_read_anyway || inspection.recall(earlier, path, stat) {
+            return;
+        }
+        if !self.walk.may_read_files {
+            inspection.unread = Some(path.to_vec());
+            return;
+        }
+        let began = Instant::now();
+        if let Err(fault) = inspection.read(found.dir, found.name, path) {
+            self.unreachable(path, fault, Scope::default());
+        }
+        self.summary.read_files = true;
+        self.reading += began.elapsed();
+    }
+
+    fn note_dangling_link(&mut self, path: &[u8], scope: Scope) {
+        let listed = (self.walk.results).and_then(|all| Some((all, all.manifest.find(path)?)));
+        if let Some((results, index)) = listed {
+            results.observe_dangling_link(index);
+        } else if self.walk.inspected.is_some() && !scope.uncounted && format::is_binary(path) {
+            (self.summary.inspection).note_defect(path, Defect::DanglingLink);
+        }
     }
 
     fn scope_within(&mut self, name: &[u8], path: &[u8], stat: &Stat, mut scope: Scope) -> Scope {
@@ -344,7 +404,12 @@ impl<'a> Walker<'a> {
                 self.unreachable(path, fault, *scope);
                 return None;
             }
-            // The link is ignored, dangles or loops.
+            Some(Err(fault)) if fault.is_missing() => {
+                self.summary.partial = true;
+                self.note_dangling_link(path, *scope);
+                return None;
+            }
+            // The link is ignored or loops.
             _ => {
                 self.summary.partial = true;
                 return None;
@@ -444,7 +509,10 @@ impl<'a> Walker<'a> {
         if !results.observe(index, stat, trusts_times, now) {
             return;
         }
-        if let Some(file) = opened
+        // The queue has more threads to wait for the disk, so it gets the rest of a cold batch.
+        let probed = (opened.as_ref()).filter(|_| self.summary.names.is_multiple_of(PROBE_EVERY));
+        self.reads_on_sight &= probed.and_then(is_cached) != Some(false);
+        if let Some(file) = opened.filter(|_| self.reads_on_sight)
             && stat.size <= SMALL_FILE
             && stat.rest_of_tick(WallTime::now()).is_zero()
             && let Some(job) = results.begin(index)

@@ -11,7 +11,7 @@ use crate::gate::Problem;
 use crate::gate::fields::{Field, Fields};
 use crate::gate::table::table;
 use crate::gate::types::{
-    ABSOLUTE_PATH, Choice, Custom, DURATION_OR_ZERO, List, SIZE, TEXT, count,
+    ABSOLUTE_PATH, Choice, Custom, DURATION_OR_ZERO, FLAG, List, SIZE, TEXT, count,
 };
 
 table! {
@@ -30,6 +30,12 @@ table! {
         pub algorithm: Option<Algorithm> = optional("algorithm", Choice(&ALGORITHMS)),
         /// What the manifest's files must meet. Default: `checksum`.
         pub verify: Verify = or_default("verify", VERIFY),
+        /// The part size of multipart ETags. Default: the common sizes that fit each file.
+        pub part_size: Option<u64> = optional("partSize", SIZE => part_size),
+        /// No writer replaces right bytes with wrong ones, so files may be hashed as they grow.
+        pub append_only: bool = or_default("appendOnly", FLAG),
+        /// Apply the format checks to every file that no checksum proves, listed or not.
+        pub inspect: bool = or_default("inspect", FLAG),
         /// At least so many files.
         pub min_files: Option<u64> = optional("minFiles", count::<u64>()),
         /// At least so many bytes.
@@ -43,8 +49,8 @@ table! {
     }
     rules: rules;
     schema: {
-        "anyOf": [{"required": ["marker"]}, {"required": ["manifest"]}, {"required": ["minFiles"]}, {"required": ["minSize"]}],
-        "dependencies": {"manifestSha256": ["manifest"], "algorithm": ["manifest"], "verify": ["manifest"]},
+        "anyOf": [{"required": ["marker"]}, {"required": ["manifest"]}, {"required": ["minFiles"]}, {"required": ["minSize"]}, {"required": ["inspect"]}],
+        "dependencies": {"manifestSha256": ["manifest"], "algorithm": ["manifest"], "verify": ["manifest"], "partSize": ["manifest"], "appendOnly": ["manifest"]},
     };
 }
 
@@ -104,13 +110,22 @@ fn rules(dataset: &Dataset, fields: &Fields<'_>) -> Result<(), Problem> {
     if dataset.manifest.is_some() {
         return Ok(());
     }
-    for name in ["manifestSha256", "algorithm", "verify"] {
+    for name in [
+        "manifestSha256",
+        "algorithm",
+        "verify",
+        "partSize",
+        "appendOnly",
+    ] {
         fields.refuse(
             name,
             "has no effect without `manifest`; add one, or remove this",
         )?;
     }
-    if dataset.marker.is_none() && dataset.min_files.or(dataset.min_size).is_none() {
+    if dataset.marker.is_none()
+        && !dataset.inspect
+        && dataset.min_files.or(dataset.min_size).is_none()
+    {
         return Err(fields.owner.problem(
             "needs `marker`, `manifest`, `minFiles` or a `minSize` above 0 to tell that it is complete",
         ));
@@ -136,6 +151,10 @@ fn manifest_path(field: Field<'_>) -> Result<PathBuf, Problem> {
 
 fn size_above_zero(field: Field<'_>) -> Result<Option<u64>, Problem> {
     Ok(Some(field.size()?).filter(|size| *size > 0))
+}
+
+fn part_size(field: Field<'_>) -> Result<u64, Problem> {
+    size_above_zero(field)?.ok_or_else(|| field.problem("must be above 0, such as `8Mi`"))
 }
 
 fn ignore_list(list: Field<'_>, dataset: &Path) -> Result<Vec<String>, Problem> {

@@ -36,6 +36,9 @@ fn proves_little(dataset: &Dataset, _: &Gate) -> Option<String> {
         (false, true) => {
             "a count or a size alone passes early if the download stalls in its last file"
         }
+        (false, false) if dataset.inspect => {
+            "`inspect` alone passes early if the download stalls between two files"
+        }
         _ => return None,
     };
     Some(format!(

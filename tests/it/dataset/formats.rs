@@ -1,5 +1,7 @@
 //! The format checks: what a file's own name and contents say about it.
 
+use std::fs;
+
 use super::fixture::*;
 use crate::support::*;
 
@@ -24,4 +26,152 @@ fn a_huge_safetensors_header_is_refused_within_little_memory() {
             .exits(1)
             .says("a.safetensors has a header too large");
     }
+}
+
+const LFS_POINTER: &str = "version https://git-lfs.github.com/spec/v1\n\
+    oid sha256:4d7a214614ab2935c943f9e0ff69d22eadbb8f32b1258daaa5e2ca24d17e2393\nsize 12345\n";
+const LOGIN_PAGE: &str = "\n<!DOCTYPE html>\n<html><body>Sign in as secret-user</body></html>";
+
+fn inspecting() -> Value {
+    json!({"inspect": true, "quietFor": "0s"})
+}
+
+/// Writes files with the formats' own libraries, and gives their names.
+fn write_samples(data: &Data, arguments: &[&str]) -> Vec<String> {
+    tool("python-formats")
+        .arg(repo_path("tests/it/dataset/samples.py"))
+        .arg(data.root())
+        .args(arguments)
+        .run()
+        .succeeds();
+    let entries = fs::read_dir(data.root()).unwrap();
+    let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    names.collect()
+}
+
+#[test]
+fn shards_that_an_index_lists_may_not_be_pointers_pages_empty_or_dangling() {
+    let data = Data::new();
+    let mut fields = index(&data, &["a.bin", "b.bin"]);
+    merge(&mut fields, json!({"marker": "DONE"}));
+    data.write("a.bin", "weights");
+    for (contents, cause) in [
+        (LFS_POINTER, "b.bin is a Git LFS pointer"),
+        ("", "b.bin is empty"),
+        (LOGIN_PAGE, "b.bin is an HTML"),
+    ] {
+        data.write("b.bin", contents);
+        data.write("DONE", "");
+        data.fails(&fields, cause);
+        let mut by_name = fields.clone();
+        merge(&mut by_name, json!({"verify": "exists"}));
+        data.passes(&by_name);
+        merge(&mut by_name, json!({"inspect": true}));
+        data.fails(&by_name, cause);
+    }
+    data.remove("b.bin");
+    data.link("b.bin", "../blobs/9f86");
+    data.fails(&fields, "a link to a file that is not there");
+    data.remove("b.bin");
+    data.write("b.bin", "weights");
+    data.write("DONE", "");
+    data.passes(&fields);
+}
+
+#[test]
+fn inspect_passes_what_the_libraries_write_and_fails_each_when_it_is_cut_short() {
+    let data = Data::new();
+    let names = write_samples(&data, &[]);
+    data.passes(&inspecting()).says("8 files");
+    for name in names {
+        let whole = fs::read(data.path(&name)).unwrap();
+        data.write(&name, &whole[..whole.len() - 1]);
+        data.fails(&inspecting(), &format!("{name} is "))
+            .says("short");
+        data.passes(&json!({"minFiles": 1, "quietFor": "0s"}));
+        data.write(&name, whole);
+    }
+}
+
+#[test]
+fn the_length_of_every_gguf_tensor_type_is_known_to_the_byte() {
+    let data = Data::new();
+    let names = write_samples(&data, &["every-type"]);
+    data.passes(&inspecting());
+    for name in &names {
+        let whole = fs::read(data.path(name)).unwrap();
+        data.write(name, &whole[..whole.len() - 1]);
+    }
+    let all = format!(
+        "shorter than its header says (and {} more)",
+        names.len() - 1
+    );
+    data.fails(&inspecting(), &all);
+}
+
+#[test]
+fn inspect_names_a_page_saved_as_a_model_without_repeating_it_and_waits_for_the_real_one() {
+    let data = Data::new();
+    data.write("llama.gguf", LOGIN_PAGE);
+    data.write("README.html", LOGIN_PAGE);
+    let waiting = data.wait(&inspecting());
+    waiting.await_log("llama.gguf is an HTML");
+    fs::copy(repo_path("fuzz/format/model.gguf"), data.path("llama.gguf")).unwrap();
+    assert!(!waiting.wait().succeeds().stdout.contains("secret"));
+}
+
+#[test]
+fn inspect_fails_a_gap_in_a_series_dangling_links_and_a_dataset_with_no_file() {
+    let data = Data::new();
+    let fields = json!({"marker": "DONE", "inspect": true});
+    data.write("DONE", "");
+    data.fails(&fields, "has no file");
+    data.link("config.json", "../blobs/1");
+    data.fails(&fields, "has no file");
+    data.link("model.safetensors", "../blobs/2");
+    data.fails(&fields, "model.safetensors is missing: it is a link");
+    data.remove("model.safetensors");
+
+    let write = |number| data.write(format!("m-0000{number}-of-00003.safetensors"), shard(b"w"));
+    write(1);
+    write(3);
+    data.fails(&fields, "part 2 of 3 is missing");
+    data.passes(&json!({"marker": "DONE"}));
+    write(2);
+    data.passes(&fields);
+}
+
+#[test]
+fn inspect_goes_by_a_links_name_and_spares_what_is_ignored_or_has_a_checksum() {
+    let data = Data::new();
+    data.write("blobs/9f86", "");
+    data.link("snapshot/a.gguf", "../blobs/9f86");
+    data.fails(&inspecting(), "snapshot/a.gguf is empty");
+
+    data.write("b.txt", LFS_POINTER);
+    let mut fields = data.list(&[("b.txt", LFS_POINTER.as_bytes())]);
+    merge(&mut fields, inspecting());
+    data.fails(&fields, "snapshot/a.gguf is empty");
+    merge(&mut fields, json!({"ignore": ["*.gguf", "*.txt"]}));
+    data.passes(&fields);
+
+    data.write("SUMS", format!("path,size\nb.txt,{}\n", LFS_POINTER.len()));
+    data.fails(&fields, "b.txt is a Git LFS pointer");
+    data.passes(&json!({"manifest": "SUMS", "quietFor": "0s"}));
+}
+
+#[test]
+fn a_multipart_etag_with_unusual_parts_needs_part_size_and_a_mismatch_mentions_encryption() {
+    use md5::{Digest, Md5};
+    let (data, contents) = (Data::new(), noise(1, 3000));
+    let digests: Vec<u8> = contents.chunks(1024).flat_map(Md5::digest).collect();
+    let etag = format!("\"{}-3\"", hex::encode(Md5::digest(digests)));
+    let listing = json!({"Contents": [{"Key": "a", "ETag": etag, "Size": 3000}]});
+    data.write("listing.json", listing.to_string());
+    data.write("a", contents);
+    data.fails(&json!({"manifest": "listing.json"}), "set `partSize`");
+    let fields = json!({"manifest": "listing.json", "partSize": "1Ki"});
+    data.passes(&fields);
+    data.write("a", noise(2, 3000));
+    data.fails(&fields, "encrypted").says("`verify: size`");
 }

@@ -5,6 +5,7 @@ pub mod fixture;
 mod changes;
 mod downloaders;
 mod formats;
+mod growing;
 mod manifests;
 mod progress;
 mod servers;

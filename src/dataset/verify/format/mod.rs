@@ -89,7 +89,9 @@ impl Defect {
             Self::WebPage => format!(
                 "{name} is an HTML or XML page, not the data; check the download's URL and credentials"
             ),
-            Self::DanglingLink => format!("{name} is a link to a file that is not there"),
+            Self::DanglingLink => {
+                format!("{name} is missing: it is a link to a file that is not there")
+            }
             Self::ShorterThanHeader => format!("{name} is shorter than its header says"),
             Self::LongerThanHeader => format!("{name} is longer than its header says"),
             Self::BadHeader(format) => format!("{name} has no valid {} header", format.name()),

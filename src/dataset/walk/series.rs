@@ -1,0 +1,158 @@
+//! Finds a gap among files whose names say that they are part N of M.
+
+use std::collections::BTreeMap;
+
+use memchr::memmem;
+
+use crate::human;
+
+/// The numbers seen of each series. After [`Self::finish`], only of the first that has a gap.
+#[derive(Default)]
+pub struct Series(BTreeMap<Pattern, Vec<u32>>);
+
+/// What the names of one series have in common.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Pattern {
+    /// The path up to the number.
+    start: Vec<u8>,
+    total: u32,
+    /// From the first dot after the total. A hash of each shard may come before that.
+    extension: Vec<u8>,
+}
+
+impl Series {
+    pub fn note(&mut self, path: &[u8]) {
+        if let Some((pattern, number)) = parse(path) {
+            self.0.entry(pattern).or_default().push(number);
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        for (pattern, numbers) in other.0 {
+            self.0.entry(pattern).or_default().extend(numbers);
+        }
+    }
+
+    pub fn finish(&mut self) {
+        let with_gap =
+            std::mem::take(&mut self.0)
+                .into_iter()
+                .find_map(|(pattern, mut numbers)| {
+                    numbers.sort_unstable();
+                    numbers.dedup();
+                    first_missing(&numbers, pattern.total).map(|_| (pattern, numbers))
+                });
+        self.0.extend(with_gap);
+    }
+
+    pub fn describe_gap(&self) -> Option<String> {
+        let (pattern, numbers) = self.0.first_key_value()?;
+        let (missing, total) = (first_missing(numbers, pattern.total)?, pattern.total);
+        let name = human::name(&[&pattern.start, &b"*"[..], &pattern.extension].concat());
+        let which = match missing {
+            // With neither end there, nothing says whether the series counts from 0 or from 1.
+            _ if missing == total && numbers.len() + 1 == total as usize => {
+                format!("part {total} of {total} is missing, or part 0 if it counts from 0")
+            }
+            _ => format!("part {missing} of {total} is missing"),
+        };
+        Some(format!("the series {name} has a gap: {which}"))
+    }
+}
+
+/// Models count from 1 and datasets from 0. `numbers` is sorted, with none twice.
+fn first_missing(numbers: &[u32], total: u32) -> Option<u32> {
+    let first = u32::from(numbers.first() != Some(&0));
+    let mut expected = (0..total).map(|place| (place as usize, first + place));
+    let missing = expected.find(|&(place, number)| numbers.get(place) != Some(&number));
+    missing.map(|(_, number)| number)
+}
+
+/// `model-00002-of-00003.safetensors`, `train-00000-of-00004-8d1f.parquet`, `a.gguf.part1of2`.
+fn parse(path: &[u8]) -> Option<(Pattern, u32)> {
+    let name_at = memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1);
+    let name = &path[name_at..];
+    // macOS's companions need not be there for every file.
+    if name.starts_with(b"._") {
+        return None;
+    }
+    memmem::rfind_iter(name, b"of").find_map(|at| {
+        let (before, after) = (&path[..name_at + at], &name[at + 2..]);
+        let (before, after) = match (before, after) {
+            ([before @ .., left @ (b'-' | b'_')], [right, after @ ..]) if left == right => {
+                (before, after)
+            }
+            joined => joined,
+        };
+        let is_digit = |byte: &&u8| byte.is_ascii_digit();
+        let digits = before.iter().rev().take_while(is_digit).count();
+        let (start, number) = before.split_at(before.len() - digits);
+        let (total, rest) = after.split_at(after.iter().take_while(is_digit).count());
+        // Joined to its numbers, `of` also turns up in random names.
+        let joined = before.len() == name_at + at;
+        if joined && !start.ends_with(b"part") {
+            return None;
+        }
+        let [number, total] =
+            [number, total].map(|digits| str::from_utf8(digits).ok()?.parse().ok());
+        let (number, total): (u32, u32) = (number?, total?);
+        let pattern = Pattern {
+            start: start.to_vec(),
+            total,
+            extension: rest[memchr::memchr(b'.', rest).unwrap_or(rest.len())..].to_vec(),
+        };
+        (total > 1 && number <= total).then_some((pattern, number))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn gap(names: &str) -> Option<String> {
+        let (mut series, mut other) = (Series::default(), Series::default());
+        for name in names.split(' ') {
+            series.note(name.as_bytes());
+            std::mem::swap(&mut series, &mut other);
+        }
+        series.merge(other);
+        series.finish();
+        series.describe_gap()
+    }
+
+    #[test]
+    fn a_whole_series_may_count_from_zero_or_one_and_other_names_are_none() {
+        for names in [
+            "m-00002-of-00002.gguf m-00001-of-00002.gguf",
+            "t-00000-of-00002-8d1f.parquet t-00001-of-00002-77ab.parquet",
+            "v.data-00000-of-00001",
+            "a.part1of2 a.part2of2",
+            "x3of9.jpg 4-of-july.jpg top-10-of-3 best-of-5 1-of-3/a ._m-1-of-2",
+            "a-1-of-99999999999",
+        ] {
+            assert_eq!(gap(names), None, "{names}");
+        }
+    }
+
+    #[test]
+    fn the_first_gap_is_named() {
+        for (names, said) in [
+            (
+                "m-1-of-3.bin m-3-of-3.bin",
+                "m-*.bin has a gap: part 2 of 3 is missing",
+            ),
+            ("m-2-of-2.bin", "part 1 of 2"),
+            ("t_0_of_3 t_1_of_3", "part 2 of 3"),
+            (
+                "m-1-of-2.bin m-2-of-2.safetensors",
+                "part 2 of 2 is missing, or part 0",
+            ),
+            ("a/m-1-of-2 b/m-2-of-2", "a/m-*"),
+            ("a.gguf.part2of3", "part 1 of 3"),
+            ("m-7-of-4294967295", "part 1 of 4294967295"),
+        ] {
+            let gap = gap(names).unwrap();
+            assert!(gap.contains(said), "{gap}");
+        }
+    }
+}
