@@ -157,6 +157,10 @@ fn steps(action: &Action, node: &Node) -> Vec<Step> {
     };
     let mut steps = Vec::from_iter(only_in(before, after, "remove", "removed"));
     steps.extend(only_in(after, before, "add", "added"));
+    steps.extend(patch.labels.iter().map(|(key, value)| match value {
+        Some(value) => notable("set", "set", &format!("the label {key}={value}")),
+        None => notable("remove", "removed", &format!("the label {key}")),
+    }));
     match patch.annotations.get(SCALE_DOWN_DISABLED) {
         Some(Some(_)) => steps.push(notable("set", "set", "scale-down protection")),
         Some(None) => steps.push(notable("lift", "lifted", "scale-down protection")),

@@ -12,6 +12,7 @@ pub struct Overlay {
     removed_taints: Vec<Taint>,
     added_taints: Vec<Taint>,
     annotations: BTreeMap<&'static str, Option<String>>,
+    labels: BTreeMap<String, Option<String>>,
     conditions: BTreeMap<String, Option<Condition>>,
 }
 
@@ -21,6 +22,7 @@ impl Overlay {
         match action {
             Action::PatchNode(patch) => {
                 self.annotations.extend(patch.annotations.clone());
+                self.labels.extend(patch.labels.clone());
                 let before = &seen.spec.taints;
                 let after = patch.taints.as_ref().unwrap_or(before);
                 let gone = before.iter().filter(|taint| !after.contains(taint));
@@ -64,6 +66,11 @@ impl Overlay {
                 None => node.metadata.annotations.remove(*key),
             };
         }
+        let labels = &mut node.metadata.labels;
+        labels.retain(|key, _| !self.labels.contains_key(key));
+        let kept = |(key, value): (&String, &Option<String>)| Some((key.clone(), value.clone()?));
+        labels.extend(self.labels.iter().filter_map(kept));
+
         let conditions = &mut node.status.conditions;
         conditions.retain(|condition| !self.conditions.contains_key(&condition.kind));
         conditions.extend(self.conditions.values().flatten().cloned());

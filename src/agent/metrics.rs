@@ -81,6 +81,17 @@ fn gates(page: &mut Page, gates: &[GateReport], now: Timestamp) {
         // The clock may have been set back.
         page.sample(&[("gate", &gate.name)], held.max(0.0));
     }
+
+    page.gauge(
+        "nodegate_gate_labelled",
+        "For a gate with a readyLabel: 1 while the Node has that label.",
+    );
+    for gate in gates.iter().filter(|gate| gate.labels_node) {
+        page.sample(
+            &[("gate", &gate.name)],
+            u8::from(gate.ready_label.is_some()),
+        );
+    }
 }
 
 fn checks(page: &mut Page, gates: &[GateReport]) {

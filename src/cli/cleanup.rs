@@ -15,7 +15,7 @@ use crate::cluster::list::Selection;
 use crate::gate::taint::{OLD_STARTUP_PREFIX, STARTUP_PREFIX, STATUS_PREFIX};
 use crate::gate::{Allow, Taint, TaintPattern, allow};
 use crate::model::state::{self, SCALE_DOWN_DISABLED, State};
-use crate::model::{ApiError, Node, NodePatch};
+use crate::model::{ApiError, Node, NodePatch, ready_label_key};
 
 const NODES_AT_ONCE: usize = 8;
 /// For a Node that others keep writing, or a server that asks for patience.
@@ -25,8 +25,8 @@ const PAUSE: Duration = Duration::from_millis(50);
 /// After an uninstall, remove what the agents wrote on Nodes
 #[derive(Args)]
 #[command(after_help = "\
-It removes their conditions, their state, their scale-down protection and the taints that they held \
-a node again with. It never removes a startup taint, a taint from addTaints, or a gate. Stop the \
+It removes their conditions, their state, their ready labels, their scale-down protection and the \
+taints that they held a node again with. It never removes a startup taint, a taint from addTaints, or a gate. Stop the \
 agents first: one that still runs writes it all again.
 
 Exit codes: 0 nothing is left, 1 some Node could not be changed, 2 the Nodes cannot be read.
@@ -51,6 +51,7 @@ pub struct Arguments {
 struct Traces {
     taints: Vec<Taint>,
     annotations: Vec<&'static str>,
+    labels: Vec<String>,
     conditions: Vec<String>,
 }
 
@@ -138,6 +139,7 @@ async fn remove(api: &Api, node: &Node, removed: &mut Vec<String>) -> Result<(),
         let patch = NodePatch {
             taints: (!traces.taints.is_empty()).then_some(taints),
             annotations: BTreeMap::from_iter(traces.annotations.iter().map(|key| (*key, None))),
+            labels: BTreeMap::from_iter(traces.labels.iter().map(|key| (key.clone(), None))),
             ..NodePatch::default()
         };
         patched = Some(api.patch_node(node, &patch).await?);
@@ -181,6 +183,10 @@ impl Traces {
                 .into_iter()
                 .filter_map(|(key, there)| there.then_some(key))
                 .collect(),
+            labels: node
+                .ready_labels()
+                .map(|(gate, _)| ready_label_key(gate))
+                .collect(),
             conditions: node
                 .gate_conditions()
                 .map(|(_, condition)| condition.kind.clone())
@@ -193,6 +199,7 @@ impl Traces {
         let annotations = self.annotations.iter();
         taints
             .chain(annotations.map(|key| format!("annotation {key}")))
+            .chain(self.labels.iter().map(|key| format!("label {key}")))
             .collect()
     }
 

@@ -17,6 +17,9 @@ const EVENT_BYTES: usize = 1024;
 impl Api {
     pub async fn patch_node(&self, node: &Node, patch: &NodePatch) -> Result<Node, ApiError> {
         let mut body = json!({"metadata": {"resourceVersion": node.metadata.resource_version, "annotations": patch.annotations}});
+        if !patch.labels.is_empty() {
+            body["metadata"]["labels"] = json!(patch.labels);
+        }
         if let Some(taints) = &patch.taints {
             body["spec"] = json!({"taints": taints});
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::gate::taint::{OLD_STARTUP_PREFIX, STARTUP_PREFIX, status_key};
+use crate::gate::taint::{NO_TAINT, OLD_STARTUP_PREFIX, STARTUP_PREFIX, status_key};
 use crate::gate::ungated::has_misspelt_prefix;
 use crate::gate::{AGENT, Allow, Mode, Taint, TaintPattern, Variables, parse, sources};
 use crate::human;
@@ -29,6 +29,9 @@ pub struct Row {
     /// How long the last hold lasted, once it has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_seconds: Option<u64>,
+    /// The value of the gate's ready label, while the Node has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_label: Option<String>,
 }
 
 /// Most urgent first.
@@ -60,6 +63,7 @@ impl Row {
             since,
             message: harmless(message),
             held_seconds: None,
+            ready_label: None,
         }
     }
 
@@ -102,6 +106,7 @@ pub fn of(node: &Node, annotation_prefix: &str) -> Vec<Row> {
     };
     let row = |name: &str, reason: &str, since, message: &str| Row {
         held_seconds: state.gates.get(name).and_then(held_seconds),
+        ready_label: node.ready_label(name).cloned(),
         ..Row::new(&node.metadata.name, name, reason, since, message)
     };
     let has_reported = !conditions.is_empty() || !state.gates.is_empty();
@@ -176,7 +181,9 @@ pub fn of(node: &Node, annotation_prefix: &str) -> Vec<Row> {
 }
 
 fn held_seconds(record: &Record) -> Option<u64> {
-    let ended = record.ended.filter(|_| !record.phase.is_held())?;
+    let ended = record
+        .ended
+        .filter(|_| !record.phase.is_held() && record.taint != NO_TAINT)?;
     // The node's clock may have been set back meanwhile.
     Some(
         ended
@@ -205,7 +212,7 @@ fn gates<'a>(node: &'a Node, state: &'a State, prefix: &'a str) -> BTreeMap<&'a 
     for (name, text) in sources::in_annotations(&node.metadata.annotations, prefix) {
         gates.entry(name).or_insert_with(|| {
             parse::from_text(name, text, &Variables::placeholders())
-                .map_or_else(|broken| broken.taint, |gate| Some(gate.taint))
+                .map_or_else(|broken| broken.taint, |gate| Some(gate.taint_as_written()))
                 .unwrap_or_else(|| TaintPattern::default_for(name))
         });
     }

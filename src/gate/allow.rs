@@ -91,8 +91,8 @@ impl Allow {
                 "the agent may not {verb} the taint {key}; allow it with {flag} (chart value {value})"
             )))
         };
-        if !self.may_remove(&gate.taint.key) {
-            return refuse("remove", &gate.taint.key, "--allow-taint", "allow.taints");
+        if let Some(own) = gate.taint.as_ref().filter(|own| !self.may_remove(&own.key)) {
+            return refuse("remove", &own.key, "--allow-taint", "allow.taints");
         }
         match gate
             .add_taints
@@ -111,7 +111,7 @@ pub fn refuse_reserved(gate: &Gate) -> Result<(), Problem> {
         .add_taints
         .iter()
         .map(|taint| &taint.key)
-        .chain([&gate.taint.key]);
+        .chain(gate.taint.iter().map(|own| &own.key));
     keys.find(|key| is_reserved(key))
         .map_or(Ok(()), |key| Err(Problem::general(reserved_message(key))))
 }

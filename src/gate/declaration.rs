@@ -12,16 +12,20 @@ use super::problem::quoted;
 use super::table::table;
 use super::types::{Choice, Custom, DURATION, FLAG, List};
 use super::yaml::Value;
-use super::{Check, Effect, Kind, Problem, Taint, TaintPattern, digest};
+use super::{Check, Effect, Kind, Problem, Taint, TaintPattern, digest, names};
 
 table! {
     #[derive(Clone, Debug, PartialEq)]
     pub struct Gate {
         /// All must pass, at the same time.
         pub checks: Vec<Check> = required("checks", CHECKS),
-        /// The taint to remove: `key`, `key:Effect` or `key=value:Effect`.
-        /// Default: `startup-taint.cluster-autoscaler.kubernetes.io/<name>`.
-        pub taint: TaintPattern = or_for_gate("taint", TAINT, TaintPattern::default_for),
+        /// The taint to remove: `key`, `key:Effect` or `key=value:Effect`; or `none`, for a gate that
+        /// only sets its `readyLabel`. Default: `startup-taint.cluster-autoscaler.kubernetes.io/<name>`.
+        pub taint: Option<TaintPattern> =
+            or_for_gate("taint", TAINT, |name| Some(TaintPattern::default_for(name))),
+        /// While the gate passes, label the Node `ready.nodegate.dev/<name>` with this value.
+        /// `true` is a value, and `false` (default) is no label.
+        pub ready_label: Option<String> = or_default("readyLabel", READY_LABEL),
         /// `startup` (default): done once released. `boot`: hold again after each reboot.
         /// `continuous`: also hold whenever a check fails.
         pub mode: Mode = or_default("mode", MODE),
@@ -35,7 +39,7 @@ table! {
         pub protect_from_scale_down: bool = or_default("protectFromScaleDown", FLAG),
         /// Taints to put on in the write that releases the node, as `key=value:NoSchedule`.
         pub add_taints: Vec<Taint> =
-            or_default("addTaints", List(ADDED_TAINT) => |list| added_taints(list, &taint)),
+            or_default("addTaints", List(ADDED_TAINT) => |list| added_taints(list, taint.as_ref())),
         /// Give a node the taint when it joins, as `KEY=nodegate-auto:NoSchedule`.
         pub auto_taint: bool = or_default("autoTaint", FLAG),
     }
@@ -43,6 +47,7 @@ table! {
         pub name: String = |fields| Ok(fields.owner.gate.to_owned()),
         /// Changes when the taint or the checks are edited.
         pub digest: String = |fields| {
+            let taint = taint.clone().unwrap_or_else(TaintPattern::none);
             fields.required("checks", |list| Ok(digest::of(&taint, list.node)))
         },
     }
@@ -76,9 +81,22 @@ const ON_TIMEOUT: Choice<OnTimeout> = Choice(&[
     ("release", OnTimeout::Release),
     ("deleteNode", OnTimeout::DeleteNode),
 ]);
-const TAINT: Custom<TaintPattern> = Custom {
-    read: pattern,
+const TAINT: Custom<Option<TaintPattern>> = Custom {
+    read: |field| Ok(Some(pattern(field)?).filter(|taint| !taint.is_none())),
     schema: || json!({"type": "string", "minLength": 1}),
+};
+const READY_LABEL: Custom<Option<String>> = Custom {
+    read: |field| {
+        field.parse(|text| match text.to_ascii_lowercase().as_str() {
+            "false" => Ok(None),
+            "true" => Ok(Some("true".to_owned())),
+            _ => names::value(text).map(Some),
+        })
+    },
+    schema: || {
+        let value = "^[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?$";
+        json!({"type": ["boolean", "string", "number"], "pattern": value})
+    },
 };
 const ADDED_TAINT: Custom<TaintPattern> = Custom {
     read: pattern,
@@ -86,6 +104,11 @@ const ADDED_TAINT: Custom<TaintPattern> = Custom {
 };
 
 impl Gate {
+    /// The gate's `taint`, with `none` as a pattern that matches nothing.
+    pub fn taint_as_written(&self) -> TaintPattern {
+        self.taint.clone().unwrap_or_else(TaintPattern::none)
+    }
+
     /// Every kind that the gate attempts, with the members of `anyOf` in its place.
     pub fn kinds(&self) -> impl Iterator<Item = &Kind> {
         self.checks.iter().flat_map(|check| check.kind.leaves())
@@ -93,13 +116,17 @@ impl Gate {
 }
 
 fn rules(gate: &Gate, fields: &Fields<'_>) -> Result<(), Problem> {
+    if gate.taint.is_none() {
+        rules_without_taint(gate, fields)?;
+    }
     if gate.protect_from_scale_down && gate.timeout.is_none() {
         fields.refuse(
             "protectFromScaleDown",
             "needs `timeout`, or a stuck node would be kept for ever",
         )?;
     }
-    if gate.auto_taint && !gate.taint.matches(&Taint::auto(&gate.taint.key)) {
+    let rules_out_auto = |own: &TaintPattern| !own.matches(&Taint::auto(&own.key));
+    if gate.auto_taint && gate.taint.as_ref().is_some_and(rules_out_auto) {
         fields.refuse(
             "taint",
             "`autoTaint` adds KEY=nodegate-auto:NoSchedule, so name no other value or effect",
@@ -117,6 +144,28 @@ fn rules(gate: &Gate, fields: &Fields<'_>) -> Result<(), Problem> {
     Ok(())
 }
 
+fn rules_without_taint(gate: &Gate, fields: &Fields<'_>) -> Result<(), Problem> {
+    if gate.ready_label.is_none() {
+        fields.refuse(
+            "taint",
+            "with `none` the gate would do nothing; add `readyLabel: true`, or name a taint",
+        )?;
+    }
+    let about_holding = [
+        ("addTaints", !gate.add_taints.is_empty()),
+        ("autoTaint", gate.auto_taint),
+        ("protectFromScaleDown", gate.protect_from_scale_down),
+        ("onTimeout", gate.on_timeout != OnTimeout::Hold),
+    ];
+    match about_holding.into_iter().find(|(_, is_set)| *is_set) {
+        Some((name, _)) => fields.refuse(
+            name,
+            "a gate with `taint: none` never holds the node; remove this, or name a taint",
+        ),
+        None => Ok(()),
+    }
+}
+
 fn pattern(field: Field<'_>) -> Result<TaintPattern, Problem> {
     if matches!(field.node.value, Value::Map(_)) {
         return Err(field.problem("write it on one line as kubectl does: `key=value:NoSchedule`"));
@@ -124,7 +173,7 @@ fn pattern(field: Field<'_>) -> Result<TaintPattern, Problem> {
     field.parse(TaintPattern::parse)
 }
 
-fn added_taints(list: Field<'_>, own: &TaintPattern) -> Result<Vec<Taint>, Problem> {
+fn added_taints(list: Field<'_>, own: Option<&TaintPattern>) -> Result<Vec<Taint>, Problem> {
     let mut taints: Vec<Taint> = Vec::new();
     for item in list.list(Ok)? {
         let TaintPattern { key, value, effect } = pattern(item)?;
@@ -140,7 +189,7 @@ fn added_taints(list: Field<'_>, own: &TaintPattern) -> Result<Vec<Taint>, Probl
             }
             Some(effect) => Taint::new(&key, &value.unwrap_or_default(), effect),
         };
-        if own.matches(&taint) {
+        if own.is_some_and(|own| own.matches(&taint)) {
             return Err(item.problem("this is the taint that the gate removes; use another key"));
         }
         if taints.iter().any(|other| other.collides_with(&taint)) {

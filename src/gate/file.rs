@@ -135,7 +135,7 @@ impl FileGate {
         match self.selector() {
             Ok(_) => Ok(gate),
             Err(problem) => Err(Broken {
-                taint: Some(gate.taint),
+                taint: Some(gate.taint_as_written()),
                 problem,
             }),
         }

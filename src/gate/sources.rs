@@ -60,7 +60,8 @@ impl Gates {
 
     fn add(&mut self, origin: &str, name: &str, declared: Result<Gate, Broken>, allow: &Allow) {
         if let Err(message) = check_gate_name(name) {
-            let taint = declared.map_or_else(|broken| broken.taint, |gate| Some(gate.taint));
+            let taint =
+                declared.map_or_else(|broken| broken.taint, |gate| Some(gate.taint_as_written()));
             return self.faults.push(Fault {
                 message: format!("{origin}: {message}"),
                 taint,
@@ -69,7 +70,7 @@ impl Gates {
         let admitted = declared.and_then(|gate| match allow.admit(&gate) {
             Ok(()) => Ok(Arc::new(gate)),
             Err(problem) => Err(Broken {
-                taint: Some(gate.taint),
+                taint: Some(gate.taint_as_written()),
                 problem,
             }),
         });

@@ -12,6 +12,8 @@ pub const STARTUP_PREFIX: &str = "startup-taint.cluster-autoscaler.kubernetes.io
 pub const OLD_STARTUP_PREFIX: &str = "ignore-taint.cluster-autoscaler.kubernetes.io/";
 /// What Cluster Autoscaler wants on a running node instead.
 pub const STATUS_PREFIX: &str = "status-taint.cluster-autoscaler.kubernetes.io/";
+/// What a gate that holds no taint gives as its `taint`.
+pub const NO_TAINT: &str = "none";
 /// Marks a taint that the agent put on to hold a node again.
 const HOLD_VALUE: &str = "nodegate";
 /// Marks a taint that `autoTaint` put on.
@@ -82,6 +84,20 @@ pub fn status_key(gate: &str) -> String {
 }
 
 impl TaintPattern {
+    /// `taint: none`, as the state and broken gates have it.
+    pub fn none() -> Self {
+        Self {
+            key: NO_TAINT.to_owned(),
+            value: None,
+            effect: None,
+        }
+    }
+
+    /// A taint whose key really is `none` can be named with its effect.
+    pub fn is_none(&self) -> bool {
+        self.key == NO_TAINT && self.value.is_none() && self.effect.is_none()
+    }
+
     pub fn default_for(gate: &str) -> Self {
         Self {
             key: format!("{STARTUP_PREFIX}{gate}"),
@@ -107,6 +123,7 @@ impl TaintPattern {
 
     pub fn matches(&self, taint: &Taint) -> bool {
         self.key == taint.key
+            && !self.is_none()
             && self
                 .value
                 .as_ref()

@@ -36,8 +36,8 @@ impl Gates {
     pub fn taints(&self) -> impl Iterator<Item = (&str, &TaintPattern)> {
         self.by_name.iter().filter_map(|(name, gate)| {
             let taint = match gate {
-                Ok(gate) => &gate.taint,
-                Err(broken) => broken.taint.as_ref()?,
+                Ok(gate) => gate.taint.as_ref()?,
+                Err(broken) => broken.taint.as_ref().filter(|taint| !taint.is_none())?,
             };
             Some((name.as_str(), taint))
         })

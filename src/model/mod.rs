@@ -11,7 +11,7 @@ mod verdict;
 
 pub use backoff::Backoff;
 pub use facts::{Facts, Feed, Interest, OutOfTouch};
-pub use objects::{CONDITION_PREFIX, Condition, CsiNode, Node, Object, Pod};
+pub use objects::{CONDITION_PREFIX, Condition, CsiNode, Node, Object, Pod, ready_label_key};
 pub use plan::{Action, ApiError, Change, DELETING_NODE, Event, NodePatch, Plan, Run, RunId};
 pub use report::{CheckReport, GateReport, Reason, Report};
 pub use verdict::{Outcome, Progress, RunVerdicts, Standing, Verdict, Verdicts};

@@ -15,6 +15,13 @@ use crate::gate::{Taint, Variables};
 /// A gate's condition has the type `nodegate.dev/<name>`.
 pub const CONDITION_PREFIX: &str = "nodegate.dev/";
 
+/// A gate's ready label has the key `ready.nodegate.dev/<name>`. Every label under it is ours.
+const READY_LABEL_PREFIX: &str = "ready.nodegate.dev/";
+
+pub fn ready_label_key(gate: &str) -> String {
+    format!("{READY_LABEL_PREFIX}{gate}")
+}
+
 pub trait Object: DeserializeOwned + Send + Sync + 'static {
     /// Where objects of this kind are listed.
     const PATH: &'static str;
@@ -114,6 +121,16 @@ impl Node {
         conditions.filter_map(|condition| {
             Some((condition.kind.strip_prefix(CONDITION_PREFIX)?, condition))
         })
+    }
+
+    /// Each ready label's gate and value.
+    pub fn ready_labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        let labels = self.metadata.labels.iter();
+        labels.filter_map(|(key, value)| Some((key.strip_prefix(READY_LABEL_PREFIX)?, &**value)))
+    }
+
+    pub fn ready_label(&self, gate: &str) -> Option<&String> {
+        self.metadata.labels.get(&ready_label_key(gate))
     }
 
     /// Internal addresses first.

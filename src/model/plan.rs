@@ -45,6 +45,8 @@ pub struct NodePatch {
     pub taints: Option<Vec<Taint>>,
     /// `None` removes one.
     pub annotations: BTreeMap<&'static str, Option<String>>,
+    /// By key. `None` removes one.
+    pub labels: BTreeMap<String, Option<String>>,
     /// What the patch is for, so that a refusal can be pinned on the right part.
     pub changes: Vec<Change>,
 }
@@ -58,6 +60,13 @@ pub enum Change {
     Open(String),
     /// Holding the node again for this gate.
     Hold(String),
+    /// Putting on the ready label of this version of this gate.
+    Label {
+        gate: String,
+        digest: String,
+    },
+    /// Taking off this gate's ready label.
+    Unlabel(String),
     /// Setting or lifting the scale-down protection.
     Protection,
     /// Nothing but the state annotation.

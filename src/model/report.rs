@@ -29,6 +29,12 @@ pub struct GateReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
     pub message: String,
+    /// The value of the gate's ready label, while the Node has it.
+    #[serde(rename = "readyLabel", skip_serializing_if = "Option::is_none")]
+    pub ready_label: Option<String>,
+    /// The gate declares a `readyLabel`.
+    #[serde(skip)]
+    pub labels_node: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<CheckReport>,
     /// When the last hold began and, unless it goes on, when it ended.

@@ -60,6 +60,12 @@ pub struct Record {
     /// The first release, which puts `addTaints` on, is done.
     #[serde(default, skip_serializing_if = "is_default")]
     pub opened: bool,
+    /// The value of the ready label that the agent put on, after a pass.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub label: Option<String>,
+    /// The Node's ready label is no longer true, and has yet to be taken off.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub label_revoked: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! What the steps of a plan have decided so far: the next patch, the rechecks, and when to plan again.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::obstacle::{Delay, Obstacle};
@@ -12,6 +13,8 @@ use crate::model::{Change, Node};
 pub struct Draft {
     /// The Node's taints as they will be.
     pub taints: Vec<Taint>,
+    /// By key, the labels that change. `None` takes one off.
+    pub labels: BTreeMap<String, Option<String>>,
     pub changes: Vec<Change>,
     pub rechecks: Vec<Recheck>,
     pub wake: Option<Instant>,
@@ -42,6 +45,7 @@ impl Draft {
     pub fn new(node: &Node) -> Self {
         Self {
             taints: node.spec.taints.clone(),
+            labels: BTreeMap::new(),
             changes: Vec::new(),
             rechecks: Vec::new(),
             wake: None,

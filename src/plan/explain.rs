@@ -38,6 +38,8 @@ pub fn report(
         .filter(|gate| !matches!(gate.source, Source::Missing(_)) || gate.phase.is_held())
         .map(|gate| GateReport {
             checks: checks(gate),
+            ready_label: snapshot.node.ready_label(gate.name).cloned(),
+            labels_node: gate.usable().is_some_and(|gate| gate.ready_label.is_some()),
             hold: gate.record.began.map(|began| (began, gate.record.ended)),
             ..row(gate.name, of_gate(gate, not_deleted, snapshot, history))
         })
@@ -60,7 +62,7 @@ fn checks(gate: &GatePlan<'_>) -> Vec<CheckReport> {
         .collect()
 }
 
-/// The first of these that applies: it cannot be used, it cannot hold, it has timed out, its release
+/// The first of these that applies: it cannot be used, it cannot unlabel or hold, it has timed out, its release
 /// is held up, or else its phase.
 fn of_gate(
     gate: &GatePlan<'_>,
@@ -88,6 +90,16 @@ fn of_gate(
             check.verdict == Outcome::Unusable
         }));
     }
+    if let Some(failure) = history.failure(&Change::Unlabel(gate.name.to_owned()))
+        && gate.record.label_revoked
+    {
+        let (reason, why) = of_obstacle(&Obstacle::Failed(failure.error.clone()), "write");
+        let waiting = message::waiting(gate);
+        return (
+            reason,
+            format!("the label should come off, but {why}; {waiting}"),
+        );
+    }
     if let Some(obstacle) = &gate.hold_obstacle {
         let (reason, why) = match of_obstacle(obstacle, "hold") {
             (Reason::Blocked, why) => (Reason::NotEnforced, why),
@@ -106,6 +118,7 @@ fn of_gate(
 
 fn of_timeout(gate: &GatePlan<'_>, declared: &Gate, not_deleted: Option<&str>) -> (Reason, String) {
     let outcome = match (declared.on_timeout, &gate.release_obstacle) {
+        (OnTimeout::Hold, _) if !gate.has_taint() => "still without its label".to_owned(),
         (OnTimeout::Hold, _) => "still held".to_owned(),
         (OnTimeout::Release, Some(obstacle)) => match of_obstacle(obstacle, "release") {
             (Reason::Refused, why) => return (Reason::Refused, message::timed_out(gate, &why)),
@@ -147,7 +160,7 @@ fn of_phase(
         .failure(&Change::Open(gate.name.to_owned()))
         .filter(|failure| failure.error.is_refusal());
     let (reason, lead) = match (gate.phase, refusal) {
-        (Phase::Passed, _) => return (Reason::Released, "the checks passed".to_owned()),
+        (Phase::Passed, _) => return (Reason::Released, message::released(gate)),
         (Phase::ReleasedByHand, Some(refusal)) => {
             let message = format!(
                 "released by hand, but the API server refused to let that be finished: {}",
@@ -157,10 +170,24 @@ fn of_phase(
         }
         (Phase::ReleasedByHand, None) => (Reason::NotEnforced, "released by hand; "),
         (Phase::ReleasedOnTimeout, _) => (Reason::ReleasedOnTimeout, "released on a timeout; "),
+        (Phase::Rechecking, _) if gate.missing_label().is_some() => (
+            Reason::NotEnforced,
+            "checking again before the label goes on; ",
+        ),
         (Phase::Rechecking, _) => (Reason::NotEnforced, "edited since its release; "),
         (Phase::NeverHeld, _) => (
             Reason::NotEnforced,
-            &*format!("the Node does not have the taint {}; ", declared.taint),
+            &*format!("the Node does not have the taint {}; ", gate.record.taint),
+        ),
+        (Phase::HeldAfterReboot, _) if !gate.has_taint() => {
+            (Reason::Waiting, "no label since a reboot; ")
+        }
+        (Phase::HeldForFailure, _) if !gate.has_taint() => {
+            (Reason::Waiting, "no label since a check failed; ")
+        }
+        (Phase::HeldAtStartup, _) if !gate.has_taint() => (
+            Reason::Waiting,
+            "holds no taint, and labels the Node once it passes; ",
         ),
         (Phase::HeldAtStartup, _) => (Reason::Waiting, ""),
         (Phase::HeldAfterReboot, _) => (Reason::Waiting, "held again after a reboot; "),
@@ -187,6 +214,10 @@ fn of_obstacle(obstacle: &Obstacle, write: &str) -> (Reason, String) {
         Obstacle::Returning(count) => blocked(format!(
             "the taint keeps coming back ({count} times lately), so its release is backing off; find what puts it on"
         )),
+        Obstacle::LabelFlapping(count) => (
+            Reason::Waiting,
+            format!("the label has come off {count} times lately, so putting it on is backing off"),
+        ),
         Obstacle::Failed(error) if error.is_stale() => blocked(format!(
             "another writer keeps changing the Node before the {write} reaches the API server; it is tried again until it gets through"
         )),

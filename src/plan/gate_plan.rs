@@ -57,7 +57,12 @@ impl<'a> GatePlan<'a> {
     pub fn all(snapshot: &'a Snapshot<'a>) -> Vec<Self> {
         let by_name = &snapshot.gates.by_name;
         let declared = by_name.iter().map(|(name, declared)| match declared {
-            Ok(gate) => Self::new(name, Source::Usable(gate), Some(&gate.taint), snapshot),
+            Ok(gate) => Self::new(
+                name,
+                Source::Usable(gate),
+                Some(&gate.taint_as_written()),
+                snapshot,
+            ),
             Err(broken) => {
                 let source = Source::Broken {
                     problem: broken.problem.to_string(),
@@ -122,6 +127,17 @@ impl<'a> GatePlan<'a> {
             .filter(|gate| self.phase != Phase::Passed || gate.mode == Mode::Continuous)
     }
 
+    /// False for `taint: none`. Such a gate goes through the phases of a hold without holding anything.
+    pub fn has_taint(&self) -> bool {
+        !self.pattern.as_ref().is_some_and(TaintPattern::is_none)
+    }
+
+    /// The value of the ready label, if the gate has one that no recorded pass stands behind yet.
+    pub fn missing_label(&self) -> Option<&'a String> {
+        let wanted = self.usable()?.ready_label.as_ref()?;
+        (self.record.label_revoked || self.record.label.as_ref() != Some(wanted)).then_some(wanted)
+    }
+
     pub fn on_timeout(&self) -> Option<OnTimeout> {
         self.usable().map(|gate| gate.on_timeout)
     }
@@ -134,7 +150,7 @@ impl<'a> GatePlan<'a> {
     /// As [`Self::names`], if the gate had this record.
     pub fn names_with(&self, record: &Record, taint: &Taint) -> bool {
         let holds_again_with = |pattern: &TaintPattern| {
-            (record.mode != Mode::Startup && taint.key == pattern.key)
+            (record.mode != Mode::Startup && taint.key == pattern.key && !pattern.is_none())
                 || record.held_with.as_ref() == Some(&taint.key)
                 || taint.key == status_key(self.name)
         };

@@ -52,7 +52,7 @@ pub struct History {
     quiet_until: Option<Instant>,
     /// Bounds a fight with anything that undoes our writes.
     writes: Budget<30, 1>,
-    /// How many times each taint has come off lately, and when last.
+    /// How many times each taint has come off or each label gone on lately, and when last.
     removals: BTreeMap<Change, (u32, Instant)>,
     gates: BTreeMap<String, GateHistory>,
     /// For each release that only its checks stand in the way of: of which runs, and since when.
@@ -157,7 +157,7 @@ impl History {
                 for removal in patch
                     .changes
                     .iter()
-                    .filter(|change| matches!(change, Change::Remove(_)))
+                    .filter(|change| matches!(change, Change::Remove(_) | Change::Label { .. }))
                 {
                     let before = self.removals.get(removal).map_or(0, |(count, _)| *count);
                     self.removals.insert(removal.clone(), (before + 1, now));
@@ -270,7 +270,7 @@ impl History {
         self.quiet_until.max(self.writes.next())
     }
 
-    /// If a taint keeps coming back: how often it has, and when it may next come off.
+    /// If a taint keeps coming back, or a label coming off: how often, and when the next release may be.
     pub(super) fn returns(&self, removal: &Change) -> Option<(u32, Instant)> {
         let (count, last) = self
             .removals

@@ -13,12 +13,17 @@ pub fn has_failed(gate: &GatePlan<'_>) -> bool {
         gate.phase,
         Phase::Passed | Phase::Rechecking | Phase::NeverHeld
     );
+    armed && is_over_threshold(gate)
+}
+
+/// Whether the gate is `continuous`, and a check has failed `failureThreshold` times in a row.
+pub fn is_over_threshold(gate: &GatePlan<'_>) -> bool {
     let over_threshold = gate.checks.iter().any(|(check, standing)| {
         standing.is_some_and(|standing| {
             standing.verdict.outcome == Outcome::Fail && standing.streak >= check.failure_threshold
         })
     });
-    gate.record.mode == Mode::Continuous && armed && over_threshold
+    gate.record.mode == Mode::Continuous && over_threshold
 }
 
 /// Begins a hold for `cause`, or notes in the gate why it cannot.
@@ -33,11 +38,12 @@ pub fn apply(
     match decide(gate, &change, snapshot, history, draft) {
         Ok(taint) => {
             gate.record.begin_hold(cause, snapshot.now.wall);
-            gate.record.held_with = Some(taint.key.clone());
+            gate.record.held_with = taint.as_ref().map(|taint| taint.key.clone());
             gate.phase = cause;
-            if !draft.taints.iter().any(|other| other.collides_with(&taint)) {
-                draft.taints.push(taint);
-            }
+            let is_new =
+                |taint: &Taint| !draft.taints.iter().any(|other| other.collides_with(taint));
+            let new = taint.filter(is_new);
+            draft.taints.extend(new);
             draft.changes.push(change);
         }
         Err(Delay { why, until }) => {
@@ -47,14 +53,17 @@ pub fn apply(
     }
 }
 
-/// The taint to hold the node with.
+/// The taint to hold the node with, if the gate has one.
 fn decide(
     gate: &GatePlan<'_>,
     change: &Change,
     snapshot: &Snapshot<'_>,
     history: &History,
     draft: &Draft,
-) -> Result<Taint, Delay> {
+) -> Result<Option<Taint>, Delay> {
+    if !gate.has_taint() {
+        return draft.room_for(change, history, snapshot.now).map(|()| None);
+    }
     let veto = |why| Err(Obstacle::Veto(why).until(None));
     let Some(pattern) = &gate.pattern else {
         return veto("its taint cannot be told".to_owned());
@@ -69,7 +78,7 @@ fn decide(
         return veto(format!("someone else's taint {other} is in the way"));
     }
     draft.room_for(change, history, snapshot.now)?;
-    Ok(taint)
+    Ok(Some(taint))
 }
 
 /// The taint that the removed gate of this record held the node again with, if it is still on.

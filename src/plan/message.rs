@@ -2,11 +2,19 @@
 
 use super::GatePlan;
 use crate::human;
-use crate::model::CheckReport;
+use crate::model::{CheckReport, ready_label_key};
 
 /// Every watcher of Nodes pays for each byte of a condition.
 const CHECK_BYTES: usize = 600;
 const CHECKS_NAMED: usize = 5;
+
+pub fn released(gate: &GatePlan<'_>) -> String {
+    let mut message = "the checks passed".to_owned();
+    if let Some(value) = gate.usable().and_then(|gate| gate.ready_label.as_ref()) {
+        message += &format!("; labelled {}={value}", ready_label_key(gate.name));
+    }
+    message
+}
 
 /// The message of a gate that has timed out, around what comes of it.
 pub fn timed_out(gate: &GatePlan<'_>, outcome: &str) -> String {

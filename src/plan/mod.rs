@@ -9,7 +9,8 @@
 //! | `record` | what has happened since the state was written: edits, taints, a reboot |
 //! | `hold` | which gates hold the node again |
 //! | `timeout` | which holds have lasted too long |
-//! | `release` | which taints come off |
+//! | `release` | which taints come off, and which ready labels go on |
+//! | `label` | which ready labels come off |
 //! | `protection`, `patch` | scale-down protection, and the patch that says all of the above |
 //! | `deletion` | whether a stuck node goes |
 //! | `explain`, `agent`, `conditions` | what people are told, and when |
@@ -23,6 +24,7 @@ mod explain;
 mod gate_plan;
 mod history;
 mod hold;
+mod label;
 mod message;
 mod obstacle;
 mod pacing;
@@ -63,6 +65,7 @@ pub fn plan(inputs: Inputs<'_>, history: &mut History, now: Now) -> Plan {
     }
     history.keep_gates(|name| gates.iter().any(|gate| gate.name == name));
     release::apply(&mut gates, snapshot, history, &mut draft);
+    label::apply(&mut gates, snapshot, history, &mut draft);
     let node_patch = patch::decide(&gates, snapshot, history, &draft);
     let node_patch = draft.accept(node_patch);
     let deletion = plan_deletion(&mut gates, snapshot, history, &mut draft);

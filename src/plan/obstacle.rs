@@ -13,8 +13,10 @@ pub enum Obstacle {
     Unproven(String),
     /// Something forbids it whatever the checks say. This is the reason, in words.
     Veto(String),
-    /// The change has been undone this many times lately, so it is backing off.
+    /// The taint has come back this many times lately, so its removal is backing off.
     Returning(u32),
+    /// Likewise for a ready label that has come off.
+    LabelFlapping(u32),
     /// The last try at the write ended like this.
     Failed(ApiError),
     /// The last look, or the write itself, is on its way.

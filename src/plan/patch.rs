@@ -1,11 +1,11 @@
-//! Turns what the steps decided into one patch: taints, the state and scale-down protection.
+//! Turns what the steps decided into one patch: taints, labels, the state and scale-down protection.
 
 use std::collections::BTreeMap;
 
 use super::draft::Timed;
 use super::{Draft, GatePlan, History, Snapshot, hold, protection};
 use crate::model::state::{self, Phase, SCALE_DOWN_DISABLED, State};
-use crate::model::{Action, Change, NodePatch};
+use crate::model::{Action, Change, NodePatch, ready_label_key};
 
 pub fn decide(
     gates: &[GatePlan<'_>],
@@ -48,6 +48,7 @@ pub fn decide(
     let patch = (!draft.changes.is_empty()).then(|| NodePatch {
         taints: (draft.taints != snapshot.node.spec.taints).then_some(draft.taints),
         annotations,
+        labels: draft.labels,
         changes: draft.changes,
     });
     Timed::until(draft.wake, patch.map(Action::PatchNode))
@@ -63,13 +64,16 @@ fn next_state(
     next.protecting = history.protecting;
     // A gate that has neither held nor passed has nothing to remember.
     for gate in gates {
-        if gate.record.phase != Phase::NeverHeld {
+        if gate.record.phase != Phase::NeverHeld || gate.record.label.is_some() {
             next.gates.insert(gate.name.to_owned(), gate.record.clone());
         }
     }
-    // A removed gate's record is all that says its hold is ours, so it stays until that is off.
+    // A removed gate's record is all that says its hold and its label are ours, so it stays until they are off.
     for (name, record) in hold::removed_gates(gates, snapshot) {
-        if hold::left_behind(record, gates, snapshot, draft).is_some() {
+        let labelled = record.label.is_some()
+            && snapshot.node.ready_label(name).is_some()
+            && !draft.labels.contains_key(&ready_label_key(name));
+        if labelled || hold::left_behind(record, gates, snapshot, draft).is_some() {
             next.gates.insert(name.clone(), record.clone());
         }
     }

@@ -1,7 +1,7 @@
 //! Brings a gate's record up to date with what others have done since it was written: edits to the
-//! gate, taints put on or taken off, and reboots.
+//! gate, taints and labels put on or taken off, and reboots.
 
-use super::{GatePlan, Snapshot};
+use super::{GatePlan, Snapshot, label};
 use crate::gate::taint::status_key;
 use crate::gate::{Gate, Mode, Taint};
 use crate::model::state::{Phase, Record};
@@ -37,6 +37,12 @@ pub fn update(gate: &GatePlan<'_>, snapshot: &Snapshot<'_>) -> Update {
         Phase::NeverHeld | Phase::HeldAtStartup | Phase::HeldAfterReboot => {}
         Phase::HeldForFailure => record.begin_hold(Phase::HeldAfterReboot, snapshot.now.wall),
         _ => unheld_boot = Some(before.boot.clone()),
+    }
+
+    record = after_label(record, gate, rebooted, snapshot);
+    let starts_to_wait = !record.phase.is_held() && record.phase != Phase::Passed;
+    if !gate.has_taint() && gate.usable().is_some() && starts_to_wait && unheld_boot.is_none() {
+        record.begin_hold(Phase::HeldAtStartup, snapshot.now.wall);
     }
 
     // A reboot alone is no reason for a `startup` gate to write.
@@ -93,7 +99,7 @@ fn after_taints(
             record.round = record.round.wrapping_add(1);
             record.held_with = Some(taint.key.clone());
         }
-    } else if record.phase.is_held() {
+    } else if record.phase.is_held() && gate.has_taint() {
         let phase = match (gate.record.taint == record.taint, record.opened) {
             (true, _) => Phase::ReleasedByHand,
             // Nobody released anything: the gate now names a taint that the Node does not have.
@@ -101,6 +107,28 @@ fn after_taints(
             (false, false) => Phase::NeverHeld,
         };
         record.end_hold(phase, now);
+    }
+    record
+}
+
+/// A label stands for one pass of one version of the checks, in one boot where the mode minds that.
+fn after_label(
+    mut record: Record,
+    gate: &GatePlan<'_>,
+    rebooted: bool,
+    snapshot: &Snapshot<'_>,
+) -> Record {
+    let present = snapshot.node.ready_label(gate.name);
+    let edited = !gate.record.digest.is_empty() && gate.record.digest != record.digest;
+    // Where someone has changed the label, the state alone is not trusted to put it back.
+    record.label.take_if(|ours| present != Some(ours));
+    let outdated = (edited || rebooted) && !label::awaits_first_pass(gate, &record);
+    record.label_revoked = present.is_some() && (record.label_revoked || outdated);
+
+    let wanted = gate.usable().and_then(|gate| gate.ready_label.as_ref());
+    let missing = wanted.is_some() && (record.label_revoked || record.label.as_ref() != wanted);
+    if missing && record.phase == Phase::Passed {
+        record.phase = Phase::Rechecking;
     }
     record
 }

@@ -1,5 +1,6 @@
 //! What manifests say about the autoscaler that starts a gate's nodes.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::flags::Flags;
@@ -25,6 +26,8 @@ pub struct NodePool {
     pub name: String,
     pub startup_taints: Vec<Taint>,
     pub taints: Vec<Taint>,
+    /// The labels that its nodes get, each with its possible values. With none, it may have any.
+    pub labels: BTreeMap<String, Vec<String>>,
     /// `None` is never.
     pub consolidate_after: Option<Duration>,
 }
@@ -74,12 +77,38 @@ impl NodePool {
             name: object.text_at(&["metadata", "name"]).into(),
             startup_taints: taints("startupTaints"),
             taints: taints("taints"),
+            labels: declared_labels(object),
             consolidate_after: match object.text_at(&["spec", "disruption", "consolidateAfter"]) {
                 "" => Some(Duration::ZERO),
                 text => duration(text),
             },
         })
     }
+}
+
+/// From a NodePool's template: its labels, and the requirements that give a node one.
+fn declared_labels(pool: &Node) -> BTreeMap<String, Vec<String>> {
+    let texts =
+        |items: &[Node]| Vec::from_iter(items.iter().filter_map(Node::as_text).map(String::from));
+    let fixed = pool.find(&["spec", "template", "metadata", "labels"]);
+    let fixed = fixed.into_iter().flat_map(Node::entries);
+    let required = pool.items_at(&["spec", "template", "spec", "requirements"]);
+    let required = required.iter().filter_map(|item| {
+        let values = match item.text_at(&["operator"]) {
+            "In" => texts(item.items_at(&["values"])),
+            "DoesNotExist" => return None,
+            _ => Vec::new(),
+        };
+        Some((item.text_at(&["key"]).to_owned(), values))
+    });
+    required
+        .chain(fixed.map(|entry| {
+            (
+                entry.key.to_string(),
+                texts(std::slice::from_ref(&entry.value)),
+            )
+        }))
+        .collect()
 }
 
 fn taint(item: &Node) -> Option<Taint> {

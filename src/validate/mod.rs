@@ -233,7 +233,7 @@ impl Findings {
             Err(broken) => return self.error(broken.problem),
         };
         if let Err(problem) = allow::refuse_reserved(&gate) {
-            let own = allow::is_reserved(&gate.taint.key);
+            let own = gate.taint.is_some_and(|own| allow::is_reserved(&own.key));
             let at = place(tree, About::Field(if own { "taint" } else { "addTaints" }));
             return self.error(at.problem(problem.message));
         }

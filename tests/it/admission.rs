@@ -143,6 +143,8 @@ fn ready_labels_are_admitted_and_labels_that_resemble_them_are_not() {
         "not-ready.nodegate.dev/data",
     ] {
         assert_denied(label(key, json!("true")), "only ready.nodegate.dev/*");
+        let through_status = subject.patch_status(json!({"metadata": {"labels": {key: "true"}}}));
+        assert_denied(through_status, "only ready.nodegate.dev/*");
     }
     subject.node.patch(json!({"metadata": {"labels": null}}));
     for value in [json!("true"), json!("v2"), Value::Null] {

@@ -177,3 +177,34 @@ fn the_dedicated_pool_gets_the_taint_that_its_application_tolerates() {
         "kubernetes.io/app"
     ));
 }
+
+/// Shows that each Job selects the label of a gate that waits on `node`, and tolerates nothing.
+fn assert_jobs_wait_for_labels(example: &Example, node: &Node) {
+    let _agent = example.agent_on(node);
+    let mut jobs = example.apply("workloads.yaml");
+    jobs.retain(|object| object["kind"] == "Job");
+    assert_eq!(jobs.len(), 2);
+    for job in jobs {
+        let pod = &job["spec"]["template"]["spec"];
+        let key = pod["nodeSelector"].as_object().unwrap().keys().next();
+        let gate = key.unwrap().strip_prefix("ready.nodegate.dev/").unwrap();
+        node.await_message(gate, "Waiting", "holds no taint");
+        assert!(pod["tolerations"].is_null());
+    }
+}
+
+#[test]
+fn in_the_rollout_each_version_has_a_gate_and_none_taints_the_node() {
+    let node = Node::builder().label("pool", "training").create();
+    assert_jobs_wait_for_labels(&Example::validated("rollout"), &node);
+    assert!(node.get().taints().is_empty());
+}
+
+#[test]
+fn in_the_shared_pool_each_team_waits_for_its_own_label() {
+    let node = Node::builder()
+        .label("pool", "shared")
+        .taint(&startup_taint("disk"))
+        .create();
+    assert_jobs_wait_for_labels(&Example::validated("shared-pool"), &node);
+}

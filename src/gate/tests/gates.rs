@@ -44,7 +44,7 @@ fn on_node(file: &str, annotations: &[(&str, &str)]) -> Gates {
 #[test]
 fn what_is_left_out_has_its_documented_default() {
     let gate = with("");
-    assert_eq!(gate.taint.to_string(), DEFAULT_TAINT);
+    assert_eq!(gate.taint_as_written().to_string(), DEFAULT_TAINT);
     assert_eq!(
         (gate.mode, gate.on_timeout),
         (Mode::Startup, OnTimeout::Hold)

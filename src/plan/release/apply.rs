@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::{Decision, Release, decide, doubt_veto, node_veto, obstruction, taint_veto};
 use crate::gate::Taint;
 use crate::model::state::Phase;
-use crate::model::{Change, RunId};
+use crate::model::{Change, RunId, ready_label_key};
 use crate::plan::obstacle::{Delay, Obstacle};
 use crate::plan::{Draft, GatePlan, History, Snapshot, hold};
 
@@ -23,6 +23,9 @@ pub fn apply(
         draft,
         unobstructed: BTreeMap::new(),
     };
+    for index in 0..releases.gates.len() {
+        releases.put_label(index);
+    }
     for taint in &snapshot.node.spec.taints {
         let named_by: Vec<usize> = (0..releases.gates.len())
             .filter(|index| releases.gates[*index].names(taint))
@@ -59,6 +62,33 @@ enum Tried {
 }
 
 impl Releases<'_, '_> {
+    /// A label is its gate's alone, so neither other gates nor doubt about them hold it up.
+    fn put_label(&mut self, index: usize) {
+        let gate = &self.gates[index];
+        let Some(value) = gate.missing_label() else {
+            return;
+        };
+        let release = Release {
+            change: Change::Label {
+                gate: gate.name.to_owned(),
+                digest: gate.record.digest.clone(),
+            },
+            gates: vec![index],
+            veto: node_veto(self.snapshot).filter(|_| self.snapshot.is_being_deleted()),
+        };
+        let tried = self.try_release(&release);
+        let gate = &mut self.gates[index];
+        if tried == Tried::Drafted {
+            (gate.record.label, gate.record.label_revoked) = (Some(value.clone()), false);
+            let key = ready_label_key(gate.name);
+            self.draft.labels.insert(key, Some(value.clone()));
+        }
+        // That the label waits for the checks is no obstacle to a release on a timeout.
+        if !gate.passes() {
+            gate.release_obstacle = None;
+        }
+    }
+
     fn remove_taint(&mut self, taint: &Taint, gates: Vec<usize>) {
         let release = Release {
             change: Change::Remove(taint.to_string()),
@@ -84,7 +114,8 @@ impl Releases<'_, '_> {
         let phase = match gate.phase {
             Phase::Passed => None,
             held if held.is_held() => {
-                let still_held = self.draft.taints.iter().any(|taint| gate.names(taint));
+                let still_held = self.draft.taints.iter().any(|taint| gate.names(taint))
+                    || (!gate.has_taint() && (!gate.passes() || gate.missing_label().is_some()));
                 let phase = if gate.passes() {
                     Phase::Passed
                 } else {

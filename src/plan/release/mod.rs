@@ -1,4 +1,4 @@
-//! Whether a taint comes off. [`decide`] is the whole decision, and `apply` carries it out.
+//! Whether a taint comes off, or a ready label goes on. [`decide`] is the whole decision, and `apply` carries it out.
 
 mod apply;
 
@@ -16,7 +16,8 @@ use crate::model::{Change, Outcome};
 /// Karpenter puts the startup taints back in the patch that removes this one.
 const UNREGISTERED: &str = "karpenter.sh/unregistered";
 
-/// Something that waits for checks to pass: a taint's removal, or the record of a gate that has no taint.
+/// Something that waits for checks to pass: a taint's removal, a ready label, or the record of a
+/// gate whose taint the Node does not have.
 struct Release {
     change: Change,
     /// The gates that have a say in it, by their place in the plan.
@@ -44,11 +45,13 @@ fn decide(
     draft: &Draft,
 ) -> Decision {
     // Every gate that has a say must pass, or have timed out under `onTimeout: release`.
+    // A label claims that the checks passed, so no timeout will do for it.
+    let is_label = matches!(release.change, Change::Label { .. });
     let (mut passing, mut timed_out) = (Vec::new(), None);
     for gate in release.gates.iter().map(|index| &gates[*index]) {
         match (gate.expired, gate.on_timeout()) {
             _ if gate.passes() => passing.push(gate.checks),
-            (Some(deadline), Some(OnTimeout::Release)) => {
+            (Some(deadline), Some(OnTimeout::Release)) if !is_label => {
                 timed_out = timed_out.max(Some(deadline.at));
             }
             _ => return Decision::Wait(Obstacle::Gate(gate.name.to_owned()).until(None)),
@@ -81,6 +84,14 @@ fn decide(
     if !rechecks.is_empty() {
         return Decision::Recheck(rechecks);
     }
+
+    // An autoscaler starts another node if this one opens without the label that its pods ask for.
+    let mut with_a_say = release.gates.iter().map(|index| &gates[*index]);
+    let unlabelled = with_a_say.find(|gate| gate.passes() && gate.missing_label().is_some());
+    if let Some(gate) = unlabelled.filter(|_| !is_label) {
+        let why = gate.release_obstacle.clone().unwrap_or(Obstacle::UnderWay);
+        return Decision::Wait(why.until(None));
+    }
     if let Some(gate) = to_hold {
         return Decision::HoldFirst(gate);
     }
@@ -90,12 +101,12 @@ fn decide(
     }
 }
 
-/// A usable `continuous` gate that has neither held this node nor passed on it.
+/// A usable `continuous` gate with a taint that has neither held this node nor passed on it.
 fn is_unproven(gate: &GatePlan<'_>) -> bool {
     let continuous = gate
         .usable()
         .is_some_and(|gate| gate.mode == Mode::Continuous);
-    continuous && gate.phase == Phase::NeverHeld
+    continuous && gate.has_taint() && gate.phase == Phase::NeverHeld
 }
 
 /// What is in the way other than checks: a veto, or a backoff.
@@ -107,7 +118,11 @@ fn obstruction(release: &Release, snapshot: &Snapshot<'_>, history: &History) ->
     if let Some((count, until)) = history.returns(change)
         && until > snapshot.now.instant
     {
-        return Some(Obstacle::Returning(count).until(until));
+        let why = match change {
+            Change::Label { .. } => Obstacle::LabelFlapping(count),
+            _ => Obstacle::Returning(count),
+        };
+        return Some(why.until(until));
     }
     let retry_at = history.retry_at(change).max(history.quiet_until());
     let until = snapshot.now.upcoming(retry_at)?;

@@ -2,6 +2,7 @@
 
 mod deleting;
 mod holding_again;
+mod labelling;
 mod last_look;
 mod promises;
 mod properties;

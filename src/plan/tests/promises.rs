@@ -8,7 +8,7 @@ use super::world::*;
 use crate::gate::Taint;
 use crate::gate::taint::{STARTUP_PREFIX, STATUS_PREFIX};
 use crate::model::state::{ANNOTATION, SCALE_DOWN_DISABLED};
-use crate::model::{Action, CONDITION_PREFIX, Node, Outcome};
+use crate::model::{Action, CONDITION_PREFIX, Node, Outcome, ready_label_key};
 
 pub const GATES: [&str; 3] = ["a", "b", "c"];
 pub const CHECKS: [&str; 3] = ["x", "y", "z"];
@@ -25,6 +25,9 @@ pub struct Intent {
     pub mode: &'static str,
     pub on_timeout: Option<&'static str>,
     pub extras: bool,
+    pub label: Option<&'static str>,
+    /// It has `taint: none`.
+    pub taintless: bool,
     pub flaw: Option<Flaw>,
 }
 
@@ -52,7 +55,11 @@ impl Intent {
             .collect();
         let mut text = format!(
             "taint: {}\nmode: {}\nchecks: [{}]\n",
-            self.key(),
+            if self.taintless {
+                "none".into()
+            } else {
+                self.key()
+            },
             self.mode,
             checks.join(",")
         );
@@ -62,6 +69,9 @@ impl Intent {
                 TIMEOUT.as_secs(),
                 self.extras
             );
+        }
+        if let Some(label) = self.label {
+            text += &format!("readyLabel: {label}\n");
         }
         if self.extras {
             text += &format!("addTaints: ['{POOL}']\n");
@@ -76,7 +86,7 @@ impl Intent {
     }
 
     pub fn names(&self, taint: &Taint) -> bool {
-        taint.key == self.key() || taint.to_string() == status_taint(self.name)
+        (taint.key == self.key() && !self.taintless) || taint.to_string() == status_taint(self.name)
     }
 }
 
@@ -87,8 +97,10 @@ pub struct Promises {
     pub edited: BTreeMap<&'static str, Instant>,
     /// The wall clock has stepped, so a restarted agent cannot know how old a hold is.
     pub clock_stepped: bool,
-    /// How many releases, timeouts, holds and deletions were judged, to show that they happen.
-    pub seen: [usize; 4],
+    /// For each label that an agent put on: the gate as it then was, and the Node's boot ID.
+    pub labelled: BTreeMap<&'static str, (Intent, String)>,
+    /// How many releases, timeouts, holds, deletions, and labels on and off were judged, to show that they happen.
+    pub seen: [usize; 6],
 }
 
 impl Promises {
@@ -97,9 +109,11 @@ impl Promises {
         if before.is_none() {
             // The agent may never have seen it gone.
             self.edited.remove(intent.name);
-        } else if before
-            .is_some_and(|before| before.checks != intent.checks || before.shares != intent.shares)
-        {
+        } else if before.is_some_and(|before| {
+            before.checks != intent.checks
+                || before.taintless != intent.taintless
+                || (before.shares != intent.shares && !intent.taintless)
+        }) {
             // Likewise for an edit that is undone, which can only be told once the agent has caught up.
             let caught_up = world.agents.iter().all(|agent| {
                 agent.facts.node.as_deref() == Some(&world.node) && agent.in_flight.is_none()
@@ -109,6 +123,12 @@ impl Promises {
                 (caught_up && self.settled(world, intent.name))
                     .then_some((intent.name, world.now.instant)),
             );
+        }
+        // A gate that has been `startup`, or may not have been read, need not mind a reboot.
+        if let Some((then, _)) = self.labelled.get_mut(intent.name)
+            && (intent.mode == "startup" || intent.flaw.is_some())
+        {
+            then.mode = "startup";
         }
         world.declare(intent.name, &intent.text());
         self.intents.insert(intent.name, intent);
@@ -162,6 +182,7 @@ impl Promises {
         {
             self.justifies_adding(added, before, after, agent);
         }
+        self.judge_labels(world, call, after);
         if call.action == Action::DeleteNode {
             self.seen[3] += 1;
             let listing = world
@@ -220,28 +241,98 @@ impl Promises {
                 self.seen[1] += 1;
                 continue;
             }
-            for check in &gate.checks {
-                let streak: Vec<Instant> = attempts(agent, gate.name, check)
-                    .take_while(|(_, outcome)| *outcome == Outcome::Pass)
-                    .map(|(at, _)| at)
-                    .collect();
-                assert!(
-                    !streak.is_empty(),
-                    "{removed} came off while {check} of {} did not pass",
-                    gate.name
-                );
-                assert!(
-                    Some(&streak[0]) >= self.edited.get(gate.name),
-                    "{removed} came off on a verdict from before an edit"
-                );
-                passes.push((*check, streak[streak.len() - 1], streak[0]));
-            }
+            passes.extend(self.passes(gate, agent));
         }
         assert!(
             passed_together(world, &passes),
             "{removed} came off although its checks never passed together"
         );
         self.seen[0] += 1;
+    }
+
+    /// A label goes on only with a pass of the gate's present checks, and no later than its release.
+    fn judge_labels(&mut self, world: &World, call: &Call, after: &Node) {
+        let (before, agent) = (&call.before, &world.agents[call.agent]);
+        for name in GATES {
+            let (old, new) = (before.ready_label(name), after.ready_label(name));
+            if old.is_some() && new.is_none() {
+                self.seen[5] += 1;
+                self.labelled.remove(name);
+            }
+            let written = matches!(&call.action, Action::PatchNode(patch)
+                if patch.labels.contains_key(&ready_label_key(name)));
+            if written && let Some(value) = new {
+                self.seen[4] += 1;
+                let gate = &self.intents[name];
+                assert!(
+                    gate.flaw.is_none() && gate.label == Some(value),
+                    "{name} asks for no such label"
+                );
+                assert!(
+                    passed_together(world, &self.passes(gate, agent)),
+                    "{name} was labelled although its checks never passed together"
+                );
+                let boot = after.status.node_info.boot_id.clone();
+                self.labelled.insert(name, (gate.clone(), boot));
+            }
+            let Some(gate) = self.intents.get(name) else {
+                continue;
+            };
+            let holds = |node: &Node| node.spec.taints.iter().any(|taint| gate.names(taint));
+            if holds(before) && !holds(after) {
+                let on_timeout = self.timed_out(gate, "release", agent, call.at);
+                let due = gate.label.filter(|_| !on_timeout);
+                assert_eq!(
+                    new.map(String::as_str),
+                    due,
+                    "{name}'s label at its release"
+                );
+            }
+        }
+    }
+
+    /// Once the agents have had their time: a label that one put on still stands for the present
+    /// checks, in the present boot where the mode minds that.
+    pub fn no_label_claims_too_much(&self, world: &World) {
+        let in_doubt = self
+            .intents
+            .values()
+            .any(|gate| gate.flaw == Some(Flaw::Syntax));
+        for (name, (then, boot)) in &self.labelled {
+            let Some(now) = self.intents.get(name) else {
+                assert!(in_doubt, "{name} is gone, and its label is not");
+                continue;
+            };
+            let fails = |check: &&str| world.outcome_at(check, world.now.instant) == Outcome::Fail;
+            let minds_reboots = then.mode != "startup";
+            let rebooted = *boot != world.node.status.node_info.boot_id;
+            let stands = then.checks == now.checks
+                && then.label == now.label
+                && !(now.mode == "continuous" && now.checks.iter().any(fails))
+                && !(minds_reboots && rebooted);
+            assert!(
+                stands || now.flaw.is_some(),
+                "{then:?} labelled the Node, and is now {now:?}"
+            );
+        }
+    }
+
+    /// Each check of a gate that must be passing, with the first and the last look of its streak.
+    fn passes(&self, gate: &Intent, agent: &Agent) -> Vec<(&'static str, Instant, Instant)> {
+        let streak_of = |check: &&'static str| {
+            let streak: Vec<Instant> = attempts(agent, gate.name, check)
+                .take_while(|(_, outcome)| *outcome == Outcome::Pass)
+                .map(|(at, _)| at)
+                .collect();
+            assert!(!streak.is_empty(), "{check} of {} does not pass", gate.name);
+            assert!(
+                Some(&streak[0]) >= self.edited.get(gate.name),
+                "the verdict on {check} of {} is from before an edit",
+                gate.name
+            );
+            (*check, streak[streak.len() - 1], streak[0])
+        };
+        gate.checks.iter().map(streak_of).collect()
     }
 
     fn opens_in_front_of_no_gate(&self, removed: &Taint, after: &Node, agent: &Agent) {
@@ -255,6 +346,7 @@ impl Promises {
             };
             assert!(
                 gate.mode != "continuous"
+                    || gate.taintless
                     || gate.flaw.is_some()
                     || stored.gates.contains_key(gate.name)
                     || gate.checks.iter().all(latest(Outcome::Pass))
@@ -408,6 +500,9 @@ fn only_what_is_ours(before: &Node, after: &Node) {
         node.status
             .conditions
             .retain(|condition| !condition.kind.starts_with(CONDITION_PREFIX));
+        node.metadata
+            .labels
+            .retain(|key, _| !key.starts_with("ready.nodegate.dev/"));
         node.metadata.resource_version.clear();
         node
     };

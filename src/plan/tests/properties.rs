@@ -32,6 +32,8 @@ fn intent(name: &'static str) -> impl Strategy<Value = Intent> {
             mode,
             on_timeout: None,
             extras: false,
+            label: None,
+            taintless: false,
             flaw,
         })
 }

@@ -12,7 +12,7 @@ use fastrand::Rng;
 use super::promises::*;
 use super::world::*;
 use crate::model::state::{ANNOTATION, SCALE_DOWN_DISABLED};
-use crate::model::{ApiError, Condition, Outcome};
+use crate::model::{ApiError, Condition, Outcome, ready_label_key};
 
 const STEPS: usize = 60;
 
@@ -24,7 +24,7 @@ fn the_promises_hold_whatever_happens() {
     });
     let seeds: Range<u64> = asked.unwrap_or(0..2000);
     let verbose = seeds.end - seeds.start == 1;
-    let seen = [0; 4].map(AtomicUsize::new);
+    let seen = [0; 6].map(AtomicUsize::new);
     let play = |seed| {
         let mut run = Simulation {
             rng: Rng::with_seed(seed),
@@ -49,7 +49,7 @@ fn the_promises_hold_whatever_happens() {
         }
     });
     let seen = seen.map(AtomicUsize::into_inner);
-    println!("releases, timeouts, holds and deletions judged: {seen:?}");
+    println!("releases, timeouts, holds, deletions, and labels on and off: {seen:?}");
     assert!(
         seeds.count() < 1000 || seen.iter().all(|count| *count >= 20),
         "the runs have stopped reaching something"
@@ -105,8 +105,11 @@ impl Simulation {
     fn any_intent(&mut self, name: &'static str) -> Intent {
         let rng = &mut self.rng;
         let first = rng.usize(..CHECKS.len());
-        Intent {
+        let label = rng.choice([None, None, Some("true"), Some("v2")]).unwrap();
+        let intent = Intent {
             name,
+            label,
+            taintless: false,
             shares: rng.u8(..3) == 0,
             checks: CHECKS
                 .into_iter()
@@ -127,6 +130,15 @@ impl Simulation {
                 .unwrap(),
             extras: rng.u8(..3) == 0,
             flaw: [Flaw::Field, Flaw::Syntax].get(rng.usize(..16)).copied(),
+        };
+        if label.is_none() || rng.bool() {
+            return intent;
+        }
+        Intent {
+            taintless: true,
+            on_timeout: intent.on_timeout.and(Some("hold")),
+            extras: false,
+            ..intent
         }
     }
 
@@ -191,7 +203,7 @@ impl Simulation {
         let name = self.rng.choice(GATES).unwrap();
         let intent = self.any_intent(name);
         let (rng, world) = (&mut self.rng, &mut self.world);
-        let number = rng.u8(..14);
+        let number = rng.u8(..15);
         let detail = format!("{intent:?}");
         match number {
             0 | 1 => self.promises.declare(world, intent),
@@ -268,8 +280,15 @@ impl Simulation {
             }
             11 => {
                 world.annotate(ANNOTATION, rng.bool().then_some("{"));
+                // The state is all that says which labels the agent put on.
+                self.promises.labelled.clear();
             }
             12 => world.pods = Vec::from_iter(rng.bool().then(workload)),
+            13 => {
+                let value = rng.choice([None, Some("true"), Some("v2")]).unwrap();
+                world.label(&ready_label_key(name), value);
+                self.promises.labelled.remove(name);
+            }
             _ => world.file.pause_timeouts = rng.u8(..3) == 0,
         }
         format!("outside step {number}, with {detail}")
@@ -294,6 +313,7 @@ impl Simulation {
         self.world.file.pause_timeouts = true;
         self.run(2 * MINUTE);
         self.promises.never_stuck_in_silence(&self.world);
+        self.promises.no_label_claims_too_much(&self.world);
 
         for intent in self.promises.intents.clone().into_values() {
             self.promises.declare(
@@ -317,6 +337,9 @@ impl Simulation {
                     .iter()
                     .any(|taint| gate.names(taint))
             );
+        }
+        for gate in self.promises.intents.values() {
+            self.world.expect_label(gate.name, gate.label);
         }
         assert!(!self.world.state().protecting);
         assert_eq!(

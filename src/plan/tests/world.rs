@@ -189,6 +189,13 @@ impl World {
         })
     }
 
+    pub fn label(&mut self, key: &str, value: Option<&str>) -> &mut Self {
+        self.edit(|node| match value {
+            Some(value) => drop(node.metadata.labels.insert(key.into(), value.into())),
+            None => drop(node.metadata.labels.remove(key)),
+        })
+    }
+
     pub fn declare(&mut self, name: &str, text: &str) -> &mut Self {
         self.annotate(&format!("{DEFAULT_ANNOTATION_PREFIX}/{name}"), Some(text))
     }
@@ -332,6 +339,12 @@ impl World {
     #[track_caller]
     pub fn expect_taints(&mut self, taints: &[&str]) -> &mut Self {
         assert_eq!(self.taints(), taints);
+        self
+    }
+
+    #[track_caller]
+    pub fn expect_label(&mut self, gate: &str, value: Option<&str>) -> &mut Self {
+        assert_eq!(self.node.ready_label(gate).map(String::as_str), value);
         self
     }
 
@@ -639,6 +652,9 @@ impl World {
                     );
                 }
                 self.edit(|node| node.spec.taints = taints);
+                for (key, value) in &patch.labels {
+                    self.label(key, value.as_deref());
+                }
                 for (key, value) in &patch.annotations {
                     self.annotate(key, value.as_deref());
                 }

@@ -12,7 +12,7 @@ pub(super) fn warn(gate: &Gate, setting: &Setting, warnings: &mut Warnings) {
         return;
     };
     if let Err(problem) = allow.admit(gate) {
-        let removable = allow.may_remove(&gate.taint.key);
+        let removable = gate.taint.iter().all(|own| allow.may_remove(&own.key));
         warnings.field(
             if removable { "addTaints" } else { "taint" },
             problem.message,

@@ -6,7 +6,7 @@ use crate::human;
 use crate::validate::{ClusterAutoscaler, Platform};
 
 pub(super) fn warn(gate: &Gate, setting: &Setting, warnings: &mut Warnings) {
-    if setting.karpenter {
+    if setting.karpenter || gate.taint.is_none() {
         return;
     }
     // AKS and GKE run it themselves, and offer none of the flags that matter here.
@@ -60,7 +60,9 @@ fn long_hold(gate: &Gate, flags: &ClusterAutoscaler, managed: bool, warnings: &m
 }
 
 fn unknown_taint(gate: &Gate, flags: &ClusterAutoscaler, managed: bool, warnings: &mut Warnings) {
-    let key = &gate.taint.key;
+    let Some(key) = gate.taint.as_ref().map(|taint| &taint.key) else {
+        return;
+    };
     if flags.knows_startup_taint(key) {
         return;
     }

@@ -13,7 +13,7 @@ const DRIFT_PATIENCE: Duration = Duration::from_secs(10 * 60);
 const SAFE_CONSOLIDATE_AFTER: Duration = Duration::from_secs(5 * 60);
 
 pub(super) fn warn(gate: &Gate, setting: &Setting, warnings: &mut Warnings) {
-    if !setting.karpenter {
+    if !setting.karpenter || gate.taint.is_none() {
         return;
     }
     if !gate.add_taints.is_empty() {
@@ -28,7 +28,7 @@ pub(super) fn warn(gate: &Gate, setting: &Setting, warnings: &mut Warnings) {
             "protectFromScaleDown: has no effect under Karpenter, which deletes an empty node that is held again; remove it, and set the NodePool's `disruption.consolidateAfter`",
         );
     }
-    let expected = gate.taint.key.starts_with(READINESS_PREFIX);
+    let expected = gate.taint_as_written().key.starts_with(READINESS_PREFIX);
     if gate.auto_taint && !expected {
         warnings.field(
             "autoTaint",
@@ -58,8 +58,8 @@ pub(super) fn warn(gate: &Gate, setting: &Setting, warnings: &mut Warnings) {
 }
 
 fn missing_from(pool: &NodePool, gate: &Gate) -> Option<String> {
-    let among = |taints: &[Taint]| taints.iter().any(|taint| gate.taint.matches(taint));
-    let taint = &gate.taint;
+    let taint = gate.taint.as_ref()?;
+    let among = |taints: &[Taint]| taints.iter().any(|listed| taint.matches(listed));
     if among(&pool.startup_taints) {
         None
     } else if among(&pool.taints) {

@@ -6,6 +6,7 @@ mod access;
 mod cluster_autoscaler;
 mod dataset;
 mod karpenter;
+mod labels;
 mod platforms;
 mod timeouts;
 
@@ -16,6 +17,7 @@ const TOPICS: &[fn(&Gate, &Setting, &mut Warnings)] = &[
     timeouts::warn,
     karpenter::warn,
     cluster_autoscaler::warn,
+    labels::warn,
     platforms::warn,
     dataset::warn,
     access::warn,

@@ -16,7 +16,7 @@ pub(super) fn warn(gate: &Gate, setting: &Setting, warnings: &mut Warnings) {
 }
 
 fn eks(gate: &Gate, warnings: &mut Warnings) {
-    let key = &gate.taint.key;
+    let key = &gate.taint_as_written().key;
     if key.len() > LONGEST_EKS_KEY && !gate.auto_taint {
         warnings.field(
             "taint",

@@ -7,6 +7,7 @@ mod flags;
 mod gate_changes;
 mod gates_file;
 mod holding_again;
+mod labels;
 mod last_look;
 mod limits;
 mod never_stuck;

@@ -9,6 +9,7 @@ mod validate;
 mod validate_autoscalers;
 mod validate_datasets;
 mod validate_installs;
+mod validate_labels;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
