@@ -17,12 +17,7 @@ const MAX_WATCHES: usize = 2048;
 const MAX_UNCLAIMED: usize = 4096;
 
 /// Single writes are left out: a download makes thousands a second.
-const INSIDE: &[Change] = &[
-    Change::Created,
-    Change::Closed,
-    Change::MovedIn,
-    Change::Removed,
-];
+const INSIDE: &[Change] = Change::ENTRIES;
 const ABOVE: &[Change] = &[Change::Created, Change::MovedIn, Change::Removed];
 
 pub struct Watcher {
@@ -123,7 +118,9 @@ impl Listener {
         let is_marker = self.marker.as_deref() == Some(as_path(&path));
         match (&mut *lock(&self.recipient), change) {
             (Recipient::Results(results), Change::Closed) => results.notify(&path, Notice::Closed),
-            (Recipient::Results(results), Change::MovedIn) => results.notify(&path, Notice::Placed),
+            (Recipient::Results(results), Change::MovedIn | Change::Attributes) => {
+                results.notify(&path, Notice::Placed)
+            }
             (Recipient::Unclaimed(closed), Change::Closed) if closed.len() < MAX_UNCLAIMED => {
                 closed.push(path);
             }

@@ -34,6 +34,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 /// would be lost, up to the second. While it is open, its disk cannot be unmounted.
 const SHORTEST_IDLE: Duration = Duration::from_secs(3);
 const LONGEST_IDLE: Duration = Duration::from_secs(600);
+/// Less than this is left to one core, even where all of them could hash the whole file sooner.
+const WORTH_SHARING: u64 = 256 << 20;
 /// After this many fresh starts, a file is left until it is finished.
 const MOST_RESTARTS: u8 = 3;
 
@@ -348,5 +350,6 @@ impl State {
 /// With nothing hashed yet, or with so little that every core would overtake the one.
 fn is_quicker_afresh(running: &Running, wanted: &Wanted, stat: &Stat) -> bool {
     let cores = || Split::plan(wanted, stat.size).map_or(1, |_| resources::threads() as u64);
-    running.hashed() == 0 || stat.size - running.hashed() > stat.size / cores()
+    let left = stat.size - running.hashed();
+    running.hashed() == 0 || (left > WORTH_SHARING && left > stat.size / cores())
 }

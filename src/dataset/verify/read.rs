@@ -6,6 +6,7 @@ use std::num::NonZeroU64;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use rustix::fs::{Advice, fadvise};
 use rustix::io::{Errno, ReadWriteFlags, preadv2};
@@ -22,9 +23,11 @@ pub const PROBE_EVERY: u64 = 16;
 /// How much is read between checks that the file has not changed, so little is read in vain.
 const RECHECK_EVERY: u64 = 2 << 20;
 
-/// How far ahead of each reader the disk is asked to read. The kernel's own window is often
-/// 128 KiB, which leaves a network disk mostly idle. What is read ahead counts against the
-/// container's memory limit, and would be evicted unread if there were too much of it.
+/// The disk is called slow once this many reads have taken this long: under 250 MB/s.
+const SLOW_DISK: (u32, Duration) = (16, Duration::from_millis(8));
+
+/// How far ahead of each reader a slow disk is asked to read. What is read ahead counts against
+/// the container's memory limit, and would be evicted unread if there were too much of it.
 static READ_AHEAD: LazyLock<u64> = LazyLock::new(|| {
     let share = resources::memory_limit().unwrap_or(u64::MAX) / 8 / resources::threads() as u64;
     share.clamp(BUFFER as u64, 8 << 20)
@@ -38,6 +41,10 @@ pub fn read_unchanged(
     buffer: &mut Vec<u8>,
     mut take: impl FnMut(&[u8]) -> bool,
 ) -> Result<(), Finding> {
+    if range.end - range.start > BUFFER as u64 {
+        // Doubles the kernel's own readahead.
+        let _ = fadvise(file, 0, None, Advice::Sequential);
+    }
     let mut unchecked = 0;
     read_range(file, range, buffer, |bytes| {
         unchecked += bytes.len() as u64;
@@ -54,17 +61,10 @@ pub fn read_range(
     buffer: &mut Vec<u8>,
     mut take: impl FnMut(&[u8]) -> bool,
 ) -> Result<(), Finding> {
-    let mut position = range.start;
-    // The first read asks for its own bytes.
-    let mut requested = position + BUFFER as u64;
+    let (mut position, mut ahead) = (range.start, ReadAhead::default());
     while position < range.end {
-        while requested < range.end && requested < position + *READ_AHEAD {
-            // In small steps, as the kernel cuts a request down to the device's own limit.
-            let length = (range.end - requested).min(BUFFER as u64);
-            let _ = fadvise(file, requested, NonZeroU64::new(length), Advice::WillNeed);
-            requested += length;
-        }
-        let bytes = read_piece(file, position..range.end, buffer)?;
+        let rest = position..range.end;
+        let bytes = ahead.around(file, &rest, || read_piece(file, &rest, buffer))?;
         position += bytes.len() as u64;
         if !take(bytes) {
             return Err(Finding::Interrupted);
@@ -73,10 +73,50 @@ pub fn read_range(
     Ok(())
 }
 
+/// The kernel's readahead is often a few hundred KiB, which leaves a network disk mostly idle.
+/// Asking for more takes three times the processor time, so it waits until the disk proves slow.
+#[derive(Default)]
+struct ReadAhead {
+    reads: u32,
+    waited: Duration,
+    /// How far the disk has been asked to read, once it is slow.
+    requested: Option<u64>,
+}
+
+impl ReadAhead {
+    /// Runs `read`, which reads from the start of `rest`.
+    fn around<T>(&mut self, file: &File, rest: &Range<u64>, read: impl FnOnce() -> T) -> T {
+        if rest.end - rest.start <= BUFFER as u64 {
+            return read();
+        }
+        if let Some(requested) = &mut self.requested {
+            while *requested < rest.end.min(rest.start + *READ_AHEAD) {
+                // In small steps, as the kernel cuts a request down to the device's own limit.
+                let length = (rest.end - *requested).min(BUFFER as u64);
+                let _ = fadvise(file, *requested, NonZeroU64::new(length), Advice::WillNeed);
+                *requested += length;
+            }
+            return read();
+        }
+        let began = Instant::now();
+        let result = read();
+        // One long wait says little: the thread may have lost its core, or the file's start is cold.
+        self.waited += began.elapsed().min(SLOW_DISK.1 / 4);
+        self.reads += 1;
+        if self.reads == SLOW_DISK.0 {
+            *self = Self {
+                requested: (self.waited >= SLOW_DISK.1).then_some(rest.start),
+                ..Self::default()
+            };
+        }
+        result
+    }
+}
+
 /// Reads from the start of `range`: at least a byte, and at most [`BUFFER`].
 fn read_piece<'a>(
     file: &File,
-    range: Range<u64>,
+    range: &Range<u64>,
     buffer: &'a mut Vec<u8>,
 ) -> Result<&'a [u8], Finding> {
     let length = (range.end - range.start).min(BUFFER as u64) as usize;
@@ -105,5 +145,26 @@ pub fn is_cached(file: &File) -> Option<bool> {
         Ok(_) => Some(true),
         Err(Errno::AGAIN) => Some(false),
         Err(_) => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_disk_is_asked_to_read_ahead_but_not_past_the_range() {
+        let (file, mut ahead) = (tempfile::tempfile().unwrap(), ReadAhead::default());
+        let (step, end) = (BUFFER as u64, 40 * BUFFER as u64 + 1);
+        for position in (0..end).step_by(BUFFER) {
+            let wait = || std::thread::sleep(Duration::from_millis(1));
+            ahead.around(&file, &(position..end), wait);
+            if position < 15 * step {
+                assert_eq!(ahead.requested, None);
+            } else if position > 15 * step {
+                assert!(ahead.requested > Some(position) || position + step >= end);
+                assert!(ahead.requested <= Some(end));
+            }
+        }
     }
 }

@@ -79,7 +79,7 @@ enum Work {
 pub enum Notice {
     #[default]
     None,
-    /// It was moved or linked into place, so it is probably finished.
+    /// It was moved or linked into place, or given its times, so it is probably finished.
     Placed,
     /// A writer closed it, so it is probably finished, and may differ whatever its times say.
     Closed,
@@ -392,7 +392,7 @@ impl Results {
         let mut slot = lock(&self.slots[index]);
         (slot.work == Work::Queued).then(|| {
             // The read to come covers whatever was written before it.
-            (slot.work, slot.notice) = (Work::Running, Notice::None);
+            (slot.work, slot.notice) = (Work::Running, slot.notice.min(Notice::Placed));
             Job {
                 index,
                 stamp: slot.stamp,
@@ -405,6 +405,10 @@ impl Results {
         let mut slot = lock(&self.slots[job.index]);
         if slot.stamp != job.stamp || slot.work != Work::Running {
             return;
+        }
+        // A downloader may set the times just after the rename, which cuts the first read short.
+        if finding != Finding::Interrupted && slot.notice == Notice::Placed {
+            slot.notice = Notice::None;
         }
         match finding {
             Finding::Whole => slot.state = State::Verified,
