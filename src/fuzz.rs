@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use crate::dataset::manifest::{Context, Manifest};
+use crate::dataset::manifest::{Choice, Context, Manifest};
 use crate::dataset::verify::file::Flaw;
 use crate::dataset::verify::format;
 use crate::gate::file::GatesFile;
@@ -62,7 +62,26 @@ fn state(input: &[u8]) {
 }
 
 fn manifest(input: &[u8]) {
-    for file_name in ["SUMS", "B3SUMS", "manifest-md5.txt", "model.index.json"] {
+    let narrow = Choice {
+        include: &["*a*".into()],
+        exclude: &["d/".into()],
+        strip_prefix: Some("v2"),
+        exists: &|_| false,
+    };
+    let wide = Choice::default();
+    for (file_name, choice) in [
+        ("SUMS", &wide),
+        ("B3SUMS", &narrow),
+        (
+            "a.sha256",
+            &Choice {
+                exists: &|_| false,
+                ..Choice::default()
+            },
+        ),
+        ("manifest-md5.txt", &wide),
+        ("model.index.json", &wide),
+    ] {
         let context = Context {
             file_name: file_name.into(),
             dataset_paths: vec!["/data".into()],
@@ -72,14 +91,16 @@ fn manifest(input: &[u8]) {
             max_entries: 100,
             memory_limit: None,
         };
-        let Ok(manifest) = Manifest::read(input, &context) else {
+        let Ok(manifest) = Manifest::read(input, &context, choice) else {
             continue;
         };
         assert!((1..=100).contains(&manifest.len()));
-        for entry in (0..manifest.len()).map(|index| manifest.entry(index)) {
-            let mut parts = entry.path.split(|byte| *byte == b'/');
+        for index in 0..manifest.len() {
+            let mut parts = manifest.path(index).split(|byte| *byte == b'/');
             assert!(!parts.any(|part| matches!(part, b"" | b"." | b"..") || part.contains(&0)));
-            assert!(manifest.find(entry.path).is_some());
+            assert_eq!(manifest.find(manifest.path(index)), Some(index));
+            let mut digests = manifest.expected(index).digests.iter();
+            assert!(digests.all(|digest| digest.bytes.len() == digest.scheme.digest_len()));
         }
     }
 }

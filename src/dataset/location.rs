@@ -3,10 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::hub::Snapshot;
+use super::manifest::Tree;
 use super::source::{ManifestFile, ManifestVersion};
+use super::walk::names_in;
 use crate::fs::resolve::{Dir, Fault, Resolver, Target, as_bytes, as_path};
 use crate::fs::stat::{FileId, Stat, WallTime};
 use crate::gate::kind::dataset::Dataset;
+use crate::human;
+use crate::model::Verdict;
 
 /// A snapshot in a Hugging Face cache gains a link only when a file is complete. Until then the
 /// download goes on in this directory.
@@ -41,9 +46,13 @@ impl Location {
     /// `spec.path` must be absolute.
     pub fn find(spec: &Dataset, allowed_roots: Option<&[PathBuf]>) -> Result<Self, Fault> {
         let resolver = Arc::new(Resolver::within(allowed_roots, &spec.path));
-        let root = resolver.resolve(&Dir::filesystem_root()?, &spec.path)?;
+        let snapshot = Snapshot::find(spec, &resolver).map_err(|no_ref| no_ref.fault)?;
+        let directory = snapshot.as_ref().map_or(&spec.path, |it| &it.directory);
+        let root = resolver.resolve(&Dir::filesystem_root()?, directory)?;
         let (root_id, root) = (root.stat.id, root.into_dir()?);
-        let marker = |path: &PathBuf| match resolver.resolve(&root, path) {
+        // A marker is under `path`, which in a Hugging Face cache is above the root.
+        let above = snapshot.as_ref().map_or(Path::new(""), |_| &spec.path);
+        let marker = |path: &PathBuf| match resolver.resolve(&root, &above.join(path)) {
             Ok(Target { stat, .. }) if stat.is_file() => Marker::Present { ctime: stat.ctime },
             Ok(_) => Marker::NotAFile,
             Err(fault) => Marker::Unreachable(fault),
@@ -51,11 +60,21 @@ impl Location {
         Ok(Self {
             marker: spec.marker.as_ref().map(marker),
             marker_path: (spec.marker.as_ref()).and_then(|path| within(spec, &root, path)),
-            manifest: ManifestFile::find(spec, &resolver, &root),
+            manifest: ManifestFile::find(spec, snapshot, &resolver, &root),
             resolver,
             root,
             root_id,
         })
+    }
+
+    /// The verdict on a dataset that [`Self::find`] did not find.
+    pub fn not_found(spec: &Dataset, allowed_roots: Option<&[PathBuf]>, fault: Fault) -> Verdict {
+        let directory = match Snapshot::find(spec, &Resolver::within(allowed_roots, &spec.path)) {
+            Ok(snapshot) => snapshot.map_or(spec.path.clone(), |it| it.directory),
+            Err(no_ref) => return no_ref.verdict(),
+        };
+        let name = human::name(as_bytes(&directory));
+        fault.verdict(&format!("the directory {name}"))
     }
 
     pub fn version(&self) -> Version {
@@ -105,6 +124,18 @@ impl Location {
                 .into_dir()
         };
         parent.ends_with("snapshots").then(open)
+    }
+}
+
+impl Tree for Location {
+    fn is_file(&self, path: &[u8]) -> bool {
+        self.stat(path).is_some_and(|stat| stat.is_file())
+    }
+
+    fn names_in(&self, folder: &[u8]) -> Vec<Vec<u8>> {
+        let folder = self.resolver.resolve(&self.root, as_path(folder));
+        let names = folder.and_then(|folder| names_in(&folder.into_dir()?));
+        names.unwrap_or_default()
     }
 }
 

@@ -12,6 +12,7 @@
 
 pub mod checksum;
 mod control;
+mod hub;
 mod location;
 pub mod manifest;
 mod progress;
@@ -32,7 +33,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::fs::{Shortage, threads};
-use crate::gate::kind::dataset::{Dataset, Verify};
+use crate::gate::kind::dataset::Dataset;
 use crate::model::Verdict;
 use control::{Control, Wakeup};
 pub use scan::Request;

@@ -16,11 +16,10 @@ use super::verify::queue::Queue;
 use super::walk::summary::{Group, Summary};
 use super::walk::{Ignore, Inspection, Walk};
 use super::watch::Watcher;
-use crate::fs::resolve::{Fault, as_bytes};
+use crate::fs::resolve::Fault;
 use crate::fs::stat::{Stat, WallTime};
 use crate::fs::watch;
 use crate::gate::kind::dataset::Dataset;
-use crate::human;
 use crate::model::{Outcome, Progress, Verdict};
 
 /// A downloader shows no temporary file for a moment between two files, and aria2 gives a file its
@@ -58,6 +57,8 @@ struct Scan {
     history: History,
     version: Version,
     marker: Option<Marker>,
+    /// What is there in place of the listed files, if none of those is.
+    misnamed: Option<String>,
     ended: Instant,
 }
 
@@ -122,14 +123,11 @@ impl Scanner {
         }
         match found {
             Ok(assessed) => self.conclude(assessed, began),
-            Err(fault) => {
-                let name = human::name(as_bytes(&self.spec.path));
-                Verdict {
-                    progress: Some(Progress::default()),
-                    activity: Some(0),
-                    ..fault.verdict(&format!("the directory {name}"))
-                }
-            }
+            Err(fault) => Verdict {
+                progress: Some(Progress::default()),
+                activity: Some(0),
+                ..Location::not_found(&self.spec, self.allowed_roots.as_deref(), fault)
+            },
         }
     }
 
@@ -272,8 +270,18 @@ impl Scanner {
             summary,
             version: location.version(),
             marker: location.marker,
+            misnamed: self.find_misnamed(location),
             ended,
         }
+    }
+
+    /// Once any listed file has arrived, the list's names are taken to be right.
+    fn find_misnamed(&self, location: &Location) -> Option<String> {
+        let results = self.queue()?.results();
+        // The first file alone settles most cases, without a tally of them all.
+        let none_is_there = location.stat(results.manifest.path(0)).is_none()
+            && results.tally().missing.count == results.manifest.len() as u64;
+        none_is_there.then(|| results.manifest.find_misnamed(0, location))?
     }
 
     /// Applies the rules to a scan and to the files verified so far, with ages as at `moment`.
@@ -284,6 +292,7 @@ impl Scanner {
                 bytes_in_flight: queue.bytes_in_flight(),
                 tally: queue.results().tally(),
                 manifest: &queue.results().manifest,
+                misnamed: scan.misnamed.as_deref(),
             }),
             Err(unread) => Err(&unread.problem),
         });

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use super::checksum::{Algorithm, Digest, Scheme};
 use super::control::Control;
+use super::hub::{self, Snapshot};
 use super::location::{Location, within};
-use super::manifest::{Context, MAX_ENTRIES, Manifest, Problem};
+use super::manifest::{Choice, Context, MAX_ENTRIES, Manifest, Problem, Tree};
 use super::schedule::IDLE;
 use super::verify::file::{Wanted, is_unchanged, verify};
 use super::verify::queue::Queue;
@@ -24,8 +25,10 @@ use crate::gate::kind::dataset::Dataset;
 const RETRY: Duration = Duration::from_secs(5);
 
 /// The manifest's file, as one attempt found it.
+#[derive(Default)]
 pub struct ManifestFile {
-    target: Result<Target, Fault>,
+    /// `None` for the gate's own `files`.
+    target: Option<Result<Target, Fault>>,
     /// Its name as the gate gives it, which may tell its form or its algorithm.
     file_name: String,
     /// Its paths within the dataset, as given and as resolved.
@@ -33,42 +36,70 @@ pub struct ManifestFile {
 }
 
 /// While this stays the same, so does the manifest.
-pub type ManifestVersion = Result<Identity, Fault>;
+pub type ManifestVersion = Result<Option<Identity>, Fault>;
 
 impl ManifestFile {
     /// `None` if the check has no manifest.
-    pub fn find(spec: &Dataset, resolver: &Resolver, root: &Arc<Dir>) -> Option<Self> {
-        let given = spec.manifest.as_ref()?;
-        let target = resolver.resolve(root, given);
-        let paths = target.iter().map(Target::path).chain([given.clone()]);
+    pub fn find(
+        spec: &Dataset,
+        snapshot: Option<Snapshot>,
+        resolver: &Resolver,
+        root: &Arc<Dir>,
+    ) -> Option<Self> {
+        let given = match (&spec.manifest, snapshot, &spec.hugging_face) {
+            (Some(manifest), ..) => Ok(manifest.clone()),
+            (_, Some(snapshot), _) => Ok(snapshot.list),
+            (.., Some(hub)) => hub::local_list(hub, resolver, root),
+            _ => return (!spec.files.is_empty()).then(Self::default),
+        };
+        let target = (given.clone()).and_then(|path| resolver.resolve(root, &path));
+        let name = given.iter().find_map(|path| path.file_name());
+        let paths = target.iter().map(Target::path).chain(given.clone());
         Some(Self {
             own_paths: paths.filter_map(|path| within(spec, root, &path)).collect(),
-            file_name: given.file_name().unwrap_or_default().display().to_string(),
-            target,
+            file_name: name.unwrap_or_default().display().to_string(),
+            target: Some(target),
         })
     }
 
     pub fn version(&self) -> ManifestVersion {
-        let target = self.target.as_ref().map_err(|&fault| fault)?;
-        Ok(target.stat.identity())
+        match &self.target {
+            Some(Ok(target)) => Ok(Some(target.stat.identity())),
+            Some(Err(fault)) => Err(*fault),
+            None => Ok(None),
+        }
     }
 
-    fn read(&self, spec: &Dataset, root: &Dir, control: &Control) -> Result<Manifest, Problem> {
-        let target = (self.target.as_ref()).map_err(|&fault| Problem::Unreadable(fault))?;
-        if !target.stat.is_file() {
-            return Err(Problem::NotAFile);
-        }
-        let (file, stat) = target.open_file().map_err(Problem::Unreadable)?;
-        std::thread::sleep(stat.rest_of_tick(WallTime::now()));
+    fn read(
+        &self,
+        spec: &Dataset,
+        location: &Location,
+        control: &Control,
+    ) -> Result<Manifest, Problem> {
         let context = Context {
             file_name: self.file_name.clone(),
-            dataset_paths: vec![spec.path.clone(), root.path.clone()],
+            dataset_paths: vec![spec.path.clone(), location.root.path.clone()],
             own_paths: self.own_paths.clone(),
             algorithm: spec.algorithm,
             verify: spec.verify,
             max_entries: MAX_ENTRIES,
             memory_limit: resources::memory_limit(),
         };
+        let choice = Choice {
+            include: &spec.include,
+            exclude: &spec.exclude,
+            strip_prefix: spec.strip_prefix.as_deref(),
+            exists: &|path| location.is_file(path),
+        };
+        let Some(target) = &self.target else {
+            return Manifest::inline(&spec.files, &context, &choice);
+        };
+        let target = (target.as_ref()).map_err(|&fault| Problem::Unreadable(fault))?;
+        if !target.stat.is_file() {
+            return Err(Problem::NotAFile);
+        }
+        let (file, stat) = target.open_file().map_err(Problem::Unreadable)?;
+        std::thread::sleep(stat.rest_of_tick(WallTime::now()));
         let read = || {
             if let Some(bytes) = &spec.manifest_sha256 {
                 let scheme = Scheme::Plain(Algorithm::Sha256);
@@ -87,7 +118,7 @@ impl ManifestFile {
             }
             // Only as far as its size: some files in /proc claim to be empty, and never end.
             let reader = (&file).take(stat.size);
-            Manifest::read(Stepping { reader, control }, &context)
+            Manifest::read(Stepping { reader, control }, &context, &choice)
         };
         let manifest = read();
         if is_unchanged(&file, &target.stat) {
@@ -125,7 +156,13 @@ impl Loaded {
         let began = Instant::now();
         if let Some(loaded) = &previous
             && loaded.version == version
-            && (loaded.state.as_ref().err()).is_none_or(|unread| began < unread.retry_at)
+            && match &loaded.state {
+                Ok(queue) => {
+                    let exists = |path: &[u8]| control.step() && location.is_file(path);
+                    !queue.results().manifest.is_outdated(exists)
+                }
+                Err(unread) => began < unread.retry_at,
+            }
         {
             return previous;
         }
@@ -136,7 +173,7 @@ impl Loaded {
             Some(Err(unread)) => unread.verified,
             None => Vec::new(),
         };
-        let state = match file.read(spec, &location.root, control) {
+        let state = match file.read(spec, location, control) {
             Ok(manifest) => Ok(Queue::new(
                 Results::new(spec, manifest, verified),
                 control.clone(),

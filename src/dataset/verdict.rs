@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::hub;
 use super::location::Marker;
 use super::manifest::{Manifest, Problem};
 use super::progress::Report;
@@ -42,6 +43,7 @@ pub struct Listed<'a> {
     /// Hashed so far, of the files being read now.
     pub bytes_in_flight: u64,
     pub blockage: Option<Blockage>,
+    pub misnamed: Option<&'a str>,
 }
 
 impl Evidence<'_> {
@@ -77,7 +79,7 @@ impl Reasons {
         let Evidence { spec, summary, .. } = evidence;
         let mut reasons = Self::default();
         match &evidence.listed {
-            Some(Ok(listed)) => reasons.listed_files(listed),
+            Some(Ok(listed)) => reasons.listed_files(spec, listed),
             Some(Err(problem)) => reasons.manifest_problem(spec, problem),
             None => {}
         }
@@ -157,7 +159,7 @@ impl Reasons {
         self.add(fault.verdict(subject));
     }
 
-    fn listed_files(&mut self, listed: &Listed) {
+    fn listed_files(&mut self, spec: &Dataset, listed: &Listed) {
         let Listed {
             manifest, tally, ..
         } = listed;
@@ -171,8 +173,14 @@ impl Reasons {
             (Outcome::Fail, tally.changing),
             (Outcome::Pending, tally.unverified),
         ] {
-            let reason = describe(manifest, files).map(|message| Verdict::new(outcome, message));
+            let reason = describe(listed, files).map(|message| Verdict::new(outcome, message));
             self.reasons.extend(reason);
+        }
+        let chooses = !(spec.include.is_empty() && spec.exclude.is_empty());
+        if spec.hugging_face.is_some() && !chooses && tally.missing.count > 0 {
+            let advice =
+                "if the download leaves files out, give its globs to `include` and `exclude`";
+            self.notes.push(advice.into());
         }
         match (listed.blockage, tally.unverified.first) {
             (Some(Blockage::NoThread(shortage)), _) => {
@@ -190,10 +198,19 @@ impl Reasons {
     }
 
     fn manifest_problem(&mut self, spec: &Dataset, problem: &Problem) {
-        let name = human::name(spec.manifest.as_deref().map_or(&[], as_bytes));
-        let subject = format!("the manifest {name}");
+        let subject = match (&spec.manifest, &spec.hugging_face) {
+            (Some(path), _) => format!("the manifest {}", human::name(as_bytes(path))),
+            (_, Some(hub)) => hub::list_subject(hub),
+            (None, None) => "`files`".into(),
+        };
         match problem {
-            Problem::Unreadable(fault) => self.fault(&subject, *fault),
+            Problem::Unreadable(fault) => {
+                self.fault(&subject, *fault);
+                let advice = hub::list_advice(*fault).filter(|_| spec.hugging_face.is_some());
+                if let (Some(advice), Some(reason)) = (advice, self.reasons.last_mut()) {
+                    reason.message += &format!("; {advice}");
+                }
+            }
             _ if problem.is_unusable() => self.add(Verdict::unusable(problem.describe(&subject))),
             _ => self.fail(problem.describe(&subject)),
         }
@@ -338,12 +355,15 @@ fn proofs(tally: &Tally) -> String {
 }
 
 /// Names the first of the files, and counts the others.
-fn describe(manifest: &Manifest, files: Files) -> Option<String> {
+fn describe(listed: &Listed, files: Files) -> Option<String> {
+    let manifest = listed.manifest;
     let Example { index, state, size } = files.first?;
     let name = human::name(manifest.path(index));
     let first = match state {
         State::Verified => return None,
-        State::Missing => describe_missing(manifest, index),
+        State::Missing => {
+            (listed.misnamed).map_or_else(|| describe_missing(manifest, index), str::to_owned)
+        }
         State::DanglingLink => Defect::DanglingLink.describe(&name),
         State::Unreachable(fault) => fault.describe(&name),
         State::NotAFile => format!("{name} is not a regular file"),
@@ -372,9 +392,12 @@ fn and_others(first: String, count: u64) -> String {
 fn describe_missing(manifest: &Manifest, index: usize) -> String {
     let path = manifest.path(index);
     let missing = Fault::MISSING.describe(&human::name(path));
-    if path.trim_ascii() == path {
-        missing
-    } else {
-        format!("{missing}, and the manifest has white space at an end of its name")
-    }
+    let is_accent = |character| matches!(character, '\u{300}'..='\u{36f}');
+    let oddity = match str::from_utf8(path) {
+        _ if path.trim_ascii() != path => "white space at an end of its name",
+        Err(_) => "its name in an encoding other than UTF-8",
+        Ok(name) if name.contains(is_accent) => "its accents as separate characters (NFD)",
+        Ok(_) => return missing,
+    };
+    format!("{missing}, and the manifest has {oddity}")
 }

@@ -1,7 +1,10 @@
 //! Each directory of manifests/examples: the API server accepts it, and an agent can use its gates.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
+use crate::dataset::fixture::{Data, sha256, shard, wait_for};
+use crate::dataset::stores::{self, Bucket};
 use crate::support::*;
 
 struct Example {
@@ -66,6 +69,34 @@ impl Example {
             .create();
         let _agent = self.agent_on(&node);
         node.await_message(gate, "Waiting", "/mnt/");
+    }
+
+    /// Runs the example's own download script, with `mnt` for /mnt and with these variables, and
+    /// shows that its gate waits before and passes after. Gives the pass's message.
+    fn downloads(&self, gate: &str, mnt: &Path, variables: &[(&str, &str)]) -> Output {
+        let moved = |text: &str| text.replace("/mnt/", &format!("{}/", mnt.display()));
+        let workloads = self.apply("workloads.yaml");
+        let downloader = of_kind(&workloads, "DaemonSet");
+        assert!(tolerates(downloader, &startup_taint(gate)));
+        assert!(!tolerates(of_kind(&workloads, "Job"), &startup_taint(gate)));
+
+        let file = format!("apiVersion: v1\nkind: Gates\n{}", moved(self.gates_file()));
+        let waiting = wait_for(&json!({"checks": objects_in(&file)[0]["gates"][gate]["checks"]}));
+        waiting.await_log("Fail");
+
+        let container = &downloader["spec"]["template"]["spec"]["initContainers"][0];
+        let words: Vec<_> = items(&container["command"]).iter().map(text).collect();
+        let mut script = stores::isolated(Command::new(words[0]), mnt);
+        for variable in items(&container["env"]) {
+            script.env(text(&variable["name"]), moved(text(&variable["value"])));
+        }
+        let programs = ["aws", "hf", "curl"].map(|name| PathBuf::from(tool(name).get_program()));
+        let folders = programs.iter().filter_map(|program| program.parent());
+        let folders = folders.chain(["/usr/bin", "/bin"].map(Path::new));
+        script.env("PATH", std::env::join_paths(folders).unwrap());
+        script.envs(variables.iter().copied()).args(&words[1..]);
+        script.run().succeeds();
+        waiting.wait().succeeds()
     }
 }
 
@@ -207,4 +238,55 @@ fn in_the_shared_pool_each_team_waits_for_its_own_label() {
         .taint(&startup_taint("disk"))
         .create();
     assert_jobs_wait_for_labels(&Example::validated("shared-pool"), &node);
+}
+
+#[test]
+fn the_hugging_face_download_is_proved_by_the_clients_own_list() {
+    let example = Example::validated("hugging-face");
+    example.holds_a_node_labelled("pool", "inference", "model");
+    let hub = stores::hub(&[
+        ("config.json", b"{}"),
+        ("model.safetensors", &shard(b"weights")),
+        ("spiece.model", b"pieces"),
+        ("tf_model.h5", b"not wanted"),
+    ]);
+    let endpoint = [("HF_ENDPOINT", &*hub.url(""))];
+    let passed = example.downloads("model", Data::new().top(), &endpoint);
+    passed.says("3 of 3 files verified");
+}
+
+#[test]
+fn the_s3_download_is_proved_by_its_listing() {
+    let example = Example::validated("s3");
+    example.holds_a_node_labelled("pool", "training", "corpus");
+    let source = Data::new();
+    source.write("a.txt", "a");
+    source.write("sub/b.txt", "b");
+    let bucket = Bucket::holding(&source);
+    let endpoint = format!("http://{}", stores::s3_address());
+    let variables = [("BUCKET", &*bucket.0), ("AWS_ENDPOINT_URL", &endpoint)];
+    let passed = example.downloads("corpus", Data::new().top(), &variables);
+    passed.says("2 of 2 files verified");
+}
+
+#[test]
+fn the_tarball_is_proved_by_the_checksums_baked_into_it() {
+    let example = Example::validated("tarball");
+    example.holds_a_node_labelled("pool", "training", "images");
+    let source = Data::new();
+    source.write("cat.jpg", "cat");
+    source.write("SHA256SUMS", format!("{}  ./cat.jpg\n", sha256(b"cat")));
+    let mut bake = Command::new("tar");
+    bake.args(["-czf", "../images.tar.gz", "."]);
+    bake.current_dir(source.root()).run().succeeds();
+    let tarball = std::fs::read(source.top().join("images.tar.gz")).unwrap();
+    let server = HttpServer::answering(Answer::new(200, tarball));
+    let mnt = Data::new();
+    let passed = example.downloads(
+        "images",
+        mnt.top(),
+        &[("URL", &server.url("/images.tar.gz"))],
+    );
+    passed.says("1 of 1 file");
+    assert!(mnt.path("images/index.txt").exists());
 }

@@ -6,9 +6,9 @@ use glob::Pattern;
 
 use super::expected::{Expected, pack};
 use super::{Choice, Context, MAX_LINE, Manifest, Problem, lines};
-use crate::dataset::Verify;
 use crate::dataset::checksum::Digest;
 use crate::fs::resolve::{as_bytes, as_path};
+use crate::gate::kind::dataset::Verify;
 
 /// What an entry costs beside its bytes in the arena: its record, the index, its result and the queue.
 pub const ENTRY_OVERHEAD: u64 = 96;
@@ -31,8 +31,8 @@ pub struct Builder<'a> {
     include: Vec<Pattern>,
     exclude: Vec<Pattern>,
     manifest: Manifest,
-    /// Entries that `include` and `exclude` left out.
-    passed_over: u64,
+    /// `include` and `exclude` have left an entry out.
+    has_passed_over: bool,
     /// Paths are kept whole and unfiltered until the listing has named its prefix.
     awaits_prefix: bool,
     path: Vec<u8>,
@@ -41,13 +41,18 @@ pub struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub fn new(context: &'a Context, choice: &'a Choice) -> Self {
+        let stripped = choice.strip_prefix.filter(|prefix| !prefix.is_empty());
+        let stripped = stripped.map(|prefix| format!("{}/", prefix.trim_end_matches(['/', '\\'])));
         Self {
             context,
             choice,
             include: patterns(choice.include),
             exclude: patterns(choice.exclude),
-            manifest: Manifest::default(),
-            passed_over: 0,
+            manifest: Manifest {
+                stripped: stripped.unwrap_or_default().into(),
+                ..Manifest::default()
+            },
+            has_passed_over: false,
             awaits_prefix: false,
             path: Vec::new(),
             packed: Vec::new(),
@@ -55,7 +60,7 @@ impl<'a> Builder<'a> {
     }
 
     pub fn is_untouched(&self) -> bool {
-        self.manifest.len() == 0 && self.passed_over == 0
+        self.manifest.len() == 0 && !self.has_passed_over
     }
 
     pub fn mark_as_index(&mut self) {
@@ -84,7 +89,7 @@ impl<'a> Builder<'a> {
         let refuse = |cause: &str| Problem::Line(line, cause.into());
         self.clean(listed.path).map_err(refuse)?;
         if !self.awaits_prefix && !self.wants(&self.path) {
-            self.passed_over += u64::from(!self.is_the_list(&self.path));
+            self.has_passed_over |= !self.is_the_list(&self.path);
             return self.claim_memory();
         }
         let verify = self.context.verify;
@@ -128,21 +133,22 @@ impl<'a> Builder<'a> {
             return Err(Problem::Line(line, cause.into()));
         }
         let mut manifest = std::mem::take(&mut self.manifest);
-        let mut passed_over = 0;
+        let mut has_passed_over = false;
         manifest.shorten_paths(prefix.len(), |path| {
             let is_wanted = self.wants(path);
-            passed_over += u64::from(!is_wanted && !self.is_the_list(path));
+            has_passed_over |= !is_wanted && !self.is_the_list(path);
             is_wanted
         });
         self.manifest = manifest;
-        self.passed_over += passed_over;
+        self.manifest.stripped = prefix;
+        self.has_passed_over |= has_passed_over;
         Ok(())
     }
 
     pub fn finish(mut self) -> Result<Manifest, Problem> {
-        match (self.manifest.len(), self.passed_over) {
-            (0, 0) => Err(Problem::Empty),
-            (0, _) => Err(Problem::Empty),
+        match (self.manifest.len(), self.has_passed_over) {
+            (0, false) => Err(Problem::Empty),
+            (0, true) => Err(Problem::NothingChosen),
             _ => {
                 self.manifest.sum_up();
                 Ok(self.manifest)

@@ -2,17 +2,16 @@
 //!
 //! `form` tells the forms apart. Each form has a file, and gives its entries to the `builder`.
 
-// Parts of this await the scan that uses them.
-#![allow(dead_code, unused_imports)]
-
 mod builder;
 mod checksums;
 mod digest;
 mod expected;
 mod form;
 mod hub;
+mod inline;
 mod json;
 mod lines;
+mod misnamed;
 mod objects;
 mod oci;
 mod problem;
@@ -29,35 +28,18 @@ use std::path::PathBuf;
 
 use hashbrown::HashTable;
 
-pub use expected::{Digests, Expected};
+pub use expected::Expected;
+pub use misnamed::Tree;
 pub use problem::Problem;
 
-use super::Verify;
-use super::checksum::{Algorithm, Scheme};
 use crate::fs::resources::Claim;
+use crate::gate::kind::dataset::{Algorithm, File, Verify};
 use builder::Builder;
 use spellings::Spellings;
 
 pub const MAX_ENTRIES: u64 = 20_000_000;
 /// Far above `PATH_MAX` with a digest and escapes, and small enough to buffer.
 pub const MAX_LINE: usize = 16 * 1024;
-
-/// What shows that a file is whole.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Proof {
-    Exists,
-    Checksum(Algorithm),
-    /// The file is as long as its safetensors header says.
-    HeaderLength,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Entry<'a> {
-    pub path: &'a [u8],
-    pub proof: Proof,
-    /// Empty unless the proof is a checksum.
-    pub digest: &'a [u8],
-}
 
 /// What reading a manifest depends on, beside its bytes.
 pub struct Context {
@@ -103,6 +85,8 @@ pub struct Manifest {
     /// Keyed, as the paths are not ours.
     hasher: RandomState,
     spellings: Spellings,
+    /// What was taken off each path: nothing, or a directory and its `/`.
+    stripped: Vec<u8>,
     checksummed: usize,
     total_size: Option<u64>,
     is_index: bool,
@@ -118,17 +102,16 @@ struct Record {
 }
 
 impl Manifest {
-    pub fn read(reader: impl Read, context: &Context) -> Result<Self, Problem> {
-        Self::read_with(reader, context, &Choice::default())
-    }
-
-    pub fn read_with(
-        reader: impl Read,
-        context: &Context,
-        choice: &Choice,
-    ) -> Result<Self, Problem> {
+    pub fn read(reader: impl Read, context: &Context, choice: &Choice) -> Result<Self, Problem> {
         let mut builder = Builder::new(context, choice);
         form::read(reader, &mut builder)?;
+        builder.finish()
+    }
+
+    /// The gate's `files`.
+    pub fn inline(files: &[File], context: &Context, choice: &Choice) -> Result<Self, Problem> {
+        let mut builder = Builder::new(context, choice);
+        inline::read(files, &mut builder)?;
         builder.finish()
     }
 
@@ -147,24 +130,6 @@ impl Manifest {
         let record = &self.records[index];
         let start = record.start + usize::from(record.path_len);
         Expected::unpack(&self.bytes[start..][..record.expected_len.into()])
-    }
-
-    pub fn entry(&self, index: usize) -> Entry<'_> {
-        let path = self.path(index);
-        let digest = self.expected(index).digests.iter().last();
-        let (proof, digest) = match digest.map(|digest| (digest.scheme, digest.bytes)) {
-            Some((Scheme::Plain(algorithm), digest)) => (Proof::Checksum(algorithm), digest),
-            Some((_, digest)) => (Proof::Checksum(Algorithm::Md5), digest),
-            None if self.is_index && path.ends_with(b".safetensors") => {
-                (Proof::HeaderLength, &[][..])
-            }
-            None => (Proof::Exists, &[][..]),
-        };
-        Entry {
-            path,
-            proof,
-            digest,
-        }
     }
 
     pub fn find(&self, path: &[u8]) -> Option<usize> {
@@ -199,11 +164,6 @@ impl Manifest {
     /// Whether it is a model's index, whose safetensors headers are checked whatever `verify` says.
     pub fn is_index(&self) -> bool {
         self.is_index
-    }
-
-    /// Whether every file has a checksum or a length to go by.
-    pub fn proves_lengths(&self) -> bool {
-        self.has_checksums() || (0..self.len()).all(|at| self.entry(at).proof != Proof::Exists)
     }
 
     /// Whether a name with a `\` has come or gone, so that the list would now be read differently.

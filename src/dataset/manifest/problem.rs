@@ -8,6 +8,7 @@ use crate::human;
 pub enum Problem {
     Line(u64, String),
     Empty,
+    NothingChosen,
     TooManyEntries { limit: u64 },
     OutOfMemory { entries: u64, limit: u64 },
     NotAFile,
@@ -24,6 +25,7 @@ impl Problem {
             Self::TooManyEntries { .. } | Self::OutOfMemory { .. } => true,
             Self::Line(..)
             | Self::Empty
+            | Self::NothingChosen
             | Self::NotAFile
             | Self::NotThePinnedOne
             | Self::Changing => false,
@@ -36,6 +38,9 @@ impl Problem {
             Self::Unreadable(fault) => fault.describe(subject),
             Self::Line(number, cause) => format!("{subject}, line {number}: {cause}"),
             Self::Empty => format!("{subject} lists no files"),
+            Self::NothingChosen => {
+                format!("`include` and `exclude` choose none of the files in {subject}")
+            }
             Self::NotAFile => format!("{subject} is not a regular file"),
             Self::Changing => format!("{subject} is still being written"),
             Self::NotThePinnedOne => format!(

@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 
 use rustix::fs::{FileType, RawDir};
 
@@ -52,4 +53,17 @@ impl Batch {
             ))
         })
     }
+}
+
+/// The names in a directory, or the first few thousand of them.
+pub fn names_in(dir: &Arc<Dir>) -> Result<Vec<Vec<u8>>, Fault> {
+    const ENOUGH: usize = 2000;
+    let dir = dir.open_to_list(".".as_ref())?;
+    let mut names = Vec::new();
+    while names.len() < ENOUGH
+        && let Some(batch) = Batch::read(&dir)?
+    {
+        names.extend(batch.iter().map(|(name, _)| name.to_bytes().to_vec()));
+    }
+    Ok(names)
 }

@@ -15,6 +15,7 @@ use std::collections::HashSet;
 use std::sync::Mutex;
 use std::time::Instant;
 
+pub use batch::names_in;
 pub use ignore::Ignore;
 pub use inspection::Inspection;
 

@@ -1,9 +1,13 @@
 //! Declares the `dataset` kind.
 
+mod lists;
+
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::json;
+
+pub use lists::{File, HuggingFace, RepoType, is_commit};
 
 use super::host::check_glob;
 use super::{Declaration, Need};
@@ -11,7 +15,8 @@ use crate::gate::Problem;
 use crate::gate::fields::{Field, Fields};
 use crate::gate::table::table;
 use crate::gate::types::{
-    ABSOLUTE_PATH, Choice, Custom, DURATION_OR_ZERO, FLAG, List, SIZE, TEXT, count,
+    ABSOLUTE_PATH, Choice, Custom, DURATION_OR_ZERO, FLAG, FilledList, List, SIZE, STRING, TEXT,
+    count, map,
 };
 
 table! {
@@ -22,8 +27,18 @@ table! {
         pub path: PathBuf = required("path", ABSOLUTE_PATH),
         /// A file under `path` that the downloader writes last.
         pub marker: Option<PathBuf> = optional("marker", TEXT => |field| marker_path(field, &path)),
-        /// A checksum list or a model's index, under `path` or absolute.
+        /// A checksum list, a store's listing, a table or a model's index, under `path` or absolute.
         pub manifest: Option<PathBuf> = optional("manifest", TEXT => manifest_path),
+        /// Verify against the Hugging Face client's own list. `true` is for a local directory.
+        pub hugging_face: Option<HuggingFace> = or_default("huggingFace", lists::HUGGING_FACE),
+        /// A manifest written in the gate.
+        pub files: Vec<File> = or_default("files", FilledList(map::<File>()) => lists::files),
+        /// Globs that choose among the listed files. `*` also matches `/`. Default: all.
+        pub include: Vec<String> = or_default("include", List(TEXT) => entry_globs),
+        /// Globs for listed files that need not be there. It wins over `include`.
+        pub exclude: Vec<String> = or_default("exclude", List(TEXT) => entry_globs),
+        /// A directory to take off each of the manifest's paths. Default: an S3 listing's `Prefix`.
+        pub strip_prefix: Option<String> = optional("stripPrefix", STRING),
         /// The manifest's own digest.
         pub manifest_sha256: Option<[u8; 32]> = optional("manifestSha256", SHA256),
         /// Default: from the line's tag, the manifest's name, then the digest's length.
@@ -49,8 +64,16 @@ table! {
     }
     rules: rules;
     schema: {
-        "anyOf": [{"required": ["marker"]}, {"required": ["manifest"]}, {"required": ["minFiles"]}, {"required": ["minSize"]}, {"required": ["inspect"]}],
-        "dependencies": {"manifestSha256": ["manifest"], "algorithm": ["manifest"], "verify": ["manifest"], "partSize": ["manifest"], "appendOnly": ["manifest"]},
+        "anyOf": [
+            {"required": ["marker"]}, {"required": ["manifest"]}, {"required": ["huggingFace"]},
+            {"required": ["files"]}, {"required": ["minFiles"]}, {"required": ["minSize"]},
+            {"required": ["inspect"]},
+        ],
+        "dependencies": {
+            "manifestSha256": ["manifest"], "algorithm": ["manifest"], "stripPrefix": ["manifest"],
+            "verify": needs_list(), "include": needs_list(), "exclude": needs_list(),
+            "partSize": ["manifest"], "appendOnly": needs_list(),
+        },
     };
 }
 
@@ -70,6 +93,7 @@ pub enum Algorithm {
 pub enum Verify {
     #[default]
     Checksum,
+    Size,
     Exists,
 }
 
@@ -83,12 +107,22 @@ const ALGORITHMS: [(&str, Algorithm); 8] = [
     ("blake2b", Algorithm::Blake2b),
     ("blake3", Algorithm::Blake3),
 ];
-const VERIFY: Choice<Verify> =
-    Choice(&[("checksum", Verify::Checksum), ("exists", Verify::Exists)]);
+const VERIFY: Choice<Verify> = Choice(&[
+    ("checksum", Verify::Checksum),
+    ("size", Verify::Size),
+    ("exists", Verify::Exists),
+]);
 const SHA256: Custom<[u8; 32]> = Custom {
     read: |field| field.parse(sha256),
     schema: || json!({"type": "string", "pattern": "^(sha256:)?[0-9a-fA-F]{64}$"}),
 };
+
+impl Dataset {
+    /// Whether something names the files that must be there.
+    pub fn has_list(&self) -> bool {
+        self.manifest.is_some() || self.hugging_face.is_some() || !self.files.is_empty()
+    }
+}
 
 impl Declaration for Dataset {
     fn target(&self) -> String {
@@ -107,30 +141,42 @@ impl Declaration for Dataset {
 }
 
 fn rules(dataset: &Dataset, fields: &Fields<'_>) -> Result<(), Problem> {
-    if dataset.manifest.is_some() {
+    const ONE_LIST: &str = "`manifest`, `huggingFace` and `files` exclude one another; keep one";
+    if dataset.manifest.is_some() || dataset.hugging_face.is_some() {
+        fields.refuse("files", ONE_LIST)?;
+    }
+    if dataset.manifest.is_some() && dataset.hugging_face.is_some() {
+        fields.refuse("huggingFace", ONE_LIST)?;
+    }
+    if dataset.manifest.is_none() {
+        for name in ["manifestSha256", "algorithm", "stripPrefix", "partSize"] {
+            fields.refuse(
+                name,
+                "has no effect without `manifest`; add one, or remove this",
+            )?;
+        }
+    }
+    if dataset.has_list() {
         return Ok(());
     }
-    for name in [
-        "manifestSha256",
-        "algorithm",
-        "verify",
-        "partSize",
-        "appendOnly",
-    ] {
-        fields.refuse(
-            name,
-            "has no effect without `manifest`; add one, or remove this",
-        )?;
+    for name in ["verify", "include", "exclude", "appendOnly"] {
+        let message =
+            "has no effect without `manifest`, `huggingFace` or `files`; add one, or remove this";
+        fields.refuse(name, message)?;
     }
     if dataset.marker.is_none()
         && !dataset.inspect
         && dataset.min_files.or(dataset.min_size).is_none()
     {
         return Err(fields.owner.problem(
-            "needs `marker`, `manifest`, `minFiles` or a `minSize` above 0 to tell that it is complete",
+            "needs `marker`, `manifest`, `huggingFace`, `files`, `minFiles` or a `minSize` above 0 to tell that it is complete",
         ));
     }
     Ok(())
+}
+
+fn needs_list() -> serde_json::Value {
+    json!({"anyOf": [{"required": ["manifest"]}, {"required": ["huggingFace"]}, {"required": ["files"]}]})
 }
 
 /// Relative to the dataset, however it was written.
@@ -161,6 +207,15 @@ fn ignore_list(list: Field<'_>, dataset: &Path) -> Result<Vec<String>, Problem> 
     list.list(|glob| glob.parse(|text| ignored(text, dataset)))
 }
 
+fn entry_globs(list: Field<'_>) -> Result<Vec<String>, Problem> {
+    list.list(|glob| {
+        glob.parse(|text| match text.starts_with('/') {
+            true => Err("a glob is matched against relative paths; remove the leading `/`".into()),
+            false => without_braces(text),
+        })
+    })
+}
+
 fn inside(field: Field<'_>, path: PathBuf) -> Result<PathBuf, Problem> {
     let stays = path
         .components()
@@ -172,18 +227,22 @@ fn inside(field: Field<'_>, path: PathBuf) -> Result<PathBuf, Problem> {
     }
 }
 
-/// Braces are refused: such a glob would match nothing, and the files that it means would count.
 fn ignored(glob: &str, dataset: &Path) -> Result<String, String> {
+    match Path::new(glob).strip_prefix(dataset) {
+        Ok(inside) => without_braces(&format!("/{}", inside.display())),
+        Err(_) => without_braces(glob),
+    }
+}
+
+/// A glob with braces would match nothing, in silence.
+fn without_braces(glob: &str) -> Result<String, String> {
     if glob
         .split_once('{')
         .is_some_and(|(_, rest)| rest.contains(',') && rest.contains('}'))
     {
         return Err("a glob has no `{a,b}`; list each alternative by itself".into());
     }
-    match Path::new(glob).strip_prefix(dataset) {
-        Ok(inside) => check_glob(&format!("/{}", inside.display())),
-        Err(_) => check_glob(glob),
-    }
+    check_glob(glob)
 }
 
 fn sha256(text: &str) -> Result<[u8; 32], String> {

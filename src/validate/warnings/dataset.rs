@@ -25,7 +25,7 @@ pub(super) fn warn(gate: &Gate, _: &Setting, warnings: &mut Warnings) {
 
 /// A second field, or a `quietFor` that was chosen, shows that the author has weighed the risk.
 fn proves_little(dataset: &Dataset, _: &Gate) -> Option<String> {
-    if dataset.manifest.is_some() || dataset.quiet_for.is_some() {
+    if dataset.has_list() || dataset.quiet_for.is_some() {
         return None;
     }
     let counts = dataset.min_files.or(dataset.min_size).is_some();
@@ -42,7 +42,7 @@ fn proves_little(dataset: &Dataset, _: &Gate) -> Option<String> {
         _ => return None,
     };
     Some(format!(
-        "dataset: {risk}; give a `manifest`, such as the output of `aws s3api list-objects-v2` or `rclone lsjson -R --hash`, or at least both a `marker` and `minFiles`"
+        "dataset: {risk}; give a `manifest` (such as the output of `aws s3api list-objects-v2` or `rclone lsjson -R --hash`), `huggingFace` or `files`, or at least both a `marker` and `minFiles`"
     ))
 }
 
@@ -66,7 +66,7 @@ fn tag_manifest(dataset: &Dataset, gate: &Gate) -> Option<String> {
 fn unmarked_index(dataset: &Dataset, _: &Gate) -> Option<String> {
     let manifest = dataset.manifest.as_ref()?.to_string_lossy();
     (manifest.ends_with(".index.json") && dataset.marker.is_none()).then(|| {
-        "dataset: a model's index lists its weights only, not its tokenizer or config; add a `marker` that the downloader writes last".into()
+        "dataset: a model's index lists its weights only, not its tokenizer or config; add a `marker` that the downloader writes last, or use `huggingFace`".into()
     })
 }
 

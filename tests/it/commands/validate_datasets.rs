@@ -20,3 +20,54 @@ fn a_recipe_that_proves_little_is_a_warning_that_names_a_better_one() {
         assert!(!output.stdout.contains("warning"), "{output:?}");
     }
 }
+
+#[test]
+fn a_list_that_cannot_work_is_an_error_at_its_field() {
+    for (fields, pointing_at, saying) in [
+        (
+            "manifest: m, huggingFace: true",
+            "true",
+            "exclude one another",
+        ),
+        (
+            "huggingFace: true, files: [path: a]",
+            "[path",
+            "exclude one another",
+        ),
+        ("huggingFace: org/model", "org/model", "{repo: ORG/NAME}"),
+        ("huggingFace: false", "{path", "needs `marker`"),
+        ("huggingFace: {repo: ../etc}", "../etc", "no `..`"),
+        (
+            "huggingFace: {repo: a/b, revision: ../../c}",
+            "../../c",
+            "no `..`",
+        ),
+        (
+            "huggingFace: {repo: a/b, revision: /etc/c}",
+            "/etc/c",
+            "a branch",
+        ),
+        ("huggingFace: {revision: main}", "main", "40 digits"),
+        (
+            "huggingFace: true, stripPrefix: a/",
+            "a/",
+            "without `manifest`",
+        ),
+        ("marker: m, include: [a]", "[a]", "has no effect"),
+        (
+            "manifest: m, include: ['*.{a,b}']",
+            "'*",
+            "each alternative",
+        ),
+        ("files: []", "[]", "empty"),
+        ("files: [path: ../a]", "../a", "no `..`"),
+        (
+            "files: [{path: a}, {path: ./a}]",
+            "{path: ./a",
+            "same `path`",
+        ),
+        ("files: [{path: a, md5: abc}]", "abc", "32 hex digits"),
+    ] {
+        finds(&gate(fields), "error", pointing_at, saying);
+    }
+}

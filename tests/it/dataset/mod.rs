@@ -1,13 +1,16 @@
 //! The dataset check.
 
 pub mod fixture;
+pub mod stores;
 
 mod changes;
 mod downloaders;
 mod formats;
 mod growing;
+mod listings;
 mod manifests;
 mod progress;
+mod restarts;
 mod servers;
 mod temporary;
 mod trees;

@@ -4,7 +4,7 @@ use super::*;
 
 fn chosen(choice: &Choice, text: &str) -> Result<Vec<String>, Problem> {
     let text = text.replace('@', SUM).replace('~', MD5);
-    Manifest::read_with(text.as_bytes(), &context("list"), choice).map(|list| summary(&list))
+    Manifest::read(text.as_bytes(), &context("list"), choice).map(|list| summary(&list))
 }
 
 const S3: &str = r#"{"Contents": [
@@ -23,7 +23,7 @@ fn an_s3_listing_loses_its_own_prefix_up_to_the_last_slash() {
     assert_eq!(manifest.find(b"odd"), Some(2));
     assert_eq!(manifest.find(b"sets/v2/odd"), None);
     assert_eq!(manifest.total_size(), Some(20_971_527));
-    assert_eq!(manifest.checksummed(), 2);
+    assert!(!manifest.has_checksums());
 
     let unfinished_name = S3.replace(r#""Prefix": "sets/v2/""#, r#""Prefix": "sets/v2""#);
     assert_eq!(paths("list", &unfinished_name)[0], "v2/big");
@@ -192,11 +192,11 @@ fn published_checksum_lists_read_as_the_clean_one() {
     let text = format!("\u{feff}{SUM}  caf\u{e9}\r\n");
     for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
         let bytes: Vec<_> = text.encode_utf16().flat_map(to_bytes).collect();
-        let manifest = Manifest::read(&bytes[..], &context("SUMS")).unwrap();
+        let manifest = Manifest::read(&bytes[..], &context("SUMS"), &Choice::default()).unwrap();
         assert_eq!(summary(&manifest), ["caf\u{e9} - sha256:@"]);
     }
     let latin = [b"\xef\xbb\xbf", SUM.as_bytes(), b"  caf\xe9"].concat();
-    let manifest = Manifest::read(&latin[..], &context("SUMS")).unwrap();
+    let manifest = Manifest::read(&latin[..], &context("SUMS"), &Choice::default()).unwrap();
     assert_eq!(manifest.path(0), b"caf\xe9");
 }
 
@@ -226,7 +226,7 @@ fn a_backslash_is_a_slash_unless_the_literal_name_is_there() {
         ..Choice::default()
     };
     let text = format!("{SUM} *.\\d\\a\r\n{SUM} *back\\slash\r\n");
-    let manifest = Manifest::read_with(text.as_bytes(), &context("SUMS"), &choice).unwrap();
+    let manifest = Manifest::read(text.as_bytes(), &context("SUMS"), &choice).unwrap();
     let whole = ["d/a - sha256:@", r"back\slash - sha256:@"];
     assert_eq!(summary(&manifest), whole);
     assert!(!manifest.is_outdated(exists));
@@ -273,7 +273,7 @@ fn globs_choose_as_the_downloaders_flags_do() {
     let json = choose(&["*.json"], &["onnx/"], list);
     assert_eq!(json.unwrap(), ["a.json -", "d/b.json -"]);
     assert_eq!(choose(&["sub/*"], &[], S3).unwrap(), ["sub/a b 3 ETag:~"]);
-    assert!(choose(&["*.gguf"], &[], list).is_err());
+    assert_eq!(choose(&["*.gguf"], &[], list), Err(Problem::NothingChosen));
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod forms;
 use proptest::prelude::*;
 
 use super::*;
+use crate::dataset::checksum::Scheme;
 
 const SUM: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
 const MD5: &str = "900150983cd24fb0d6963f7d28e17f72";
@@ -23,7 +24,11 @@ fn context(file_name: &str) -> Context {
 
 /// `@` stands for a SHA-256, and `~` for an MD5.
 fn read_as(context: &Context, text: &str) -> Result<Manifest, Problem> {
-    Manifest::read(text.replace('@', SUM).replace('~', MD5).as_bytes(), context)
+    Manifest::read(
+        text.replace('@', SUM).replace('~', MD5).as_bytes(),
+        context,
+        &Choice::default(),
+    )
 }
 
 /// Each entry as `PATH SIZE SCHEME:HEX...`.
