@@ -16,17 +16,7 @@ struct Cost {
 }
 
 pub fn released_at_once() {
-    // Each agent and each bare PATCH costs this process a few descriptors.
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: maximum,
-            maximum,
-        },
-    )
-    .unwrap();
-
+    raise_descriptor_limit();
     let [small, large] = [50, 500].map(fleet);
     let requests = large.requests_each / small.requests_each;
     let memory = large.anonymous_each as f64 / small.anonymous_each as f64;
@@ -45,6 +35,19 @@ pub fn released_at_once() {
         "the same: within 1.1x",
         requests.max(memory) <= 1.1,
     );
+}
+
+pub fn raise_descriptor_limit() {
+    // Each agent and each bare PATCH costs this process a few descriptors.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    )
+    .unwrap();
 }
 
 fn fleet(size: usize) -> Cost {
@@ -114,7 +117,7 @@ fn last_release(stage: &Stage, count: usize) -> Instant {
 }
 
 /// An Event is the last thing that an agent writes of a change.
-fn await_events(stage: &Stage, reason: &str, count: usize) {
+pub fn await_events(stage: &Stage, reason: &str, count: usize) {
     let events = format!("/api/v1/namespaces/default/events?fieldSelector=reason={reason}");
     eventually(&format!("{count} {reason} Events"), || {
         // Seldom, so that the listing takes little from what is being measured.

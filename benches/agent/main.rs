@@ -1,13 +1,14 @@
 //! The agent's benchmarks, against a real API server and under the chart's admission policy.
 //!
 //! `make bench-agent` runs them all in about a quarter of an hour, most of it at rest. `ONLY` picks
-//! one of `release`, `start`, `fleet` and `rest`.
+//! one of `release`, `start`, `fleet`, `daemonsets` and `rest`.
 
 #[path = "../common/mod.rs"]
 mod common;
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
 
+mod daemon_sets;
 mod fleet;
 mod latency;
 mod rest;
@@ -16,10 +17,11 @@ mod stage;
 fn main() {
     common::binary();
     let only = std::env::args().skip(1).find(|word| !word.starts_with('-'));
-    let parts: [(&str, fn()); 4] = [
+    let parts: [(&str, fn()); 5] = [
         ("release", latency::after_the_marker),
         ("start", latency::from_start),
         ("fleet", fleet::released_at_once),
+        ("daemonsets", daemon_sets::load_while_waiting),
         ("rest", rest::waiting_and_at_rest),
     ];
     common::table::begin("The agent");

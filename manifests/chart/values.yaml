@@ -44,10 +44,17 @@ allow:
   hosts: []
   # Absolute paths of the programs that `exec` checks may run.
   exec: []
+  # Absolute paths of the Unix sockets that `http` and `grpc` checks may connect to. Each one's
+  # directory is mounted, unless it is under `hostPaths`.
+  sockets: []
   # Let `onTimeout: deleteNode` delete the agent's own Node. It also needs to list pods.
   deleteNode: false
   # Let agents list and watch pods, for `pod` checks.
   pods: true
+  # Let agents list every DaemonSet, and list and watch pods, for `daemonSets` checks.
+  daemonSets: false
+  # Let agents list and watch ResourceSlices, for `devices` checks.
+  devices: false
   # Let agents list the Events in `default`, for `maxReplacementsPerHour`.
   events: false
 

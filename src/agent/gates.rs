@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::gates_file::Loaded;
+use crate::check::Context;
 use crate::gate::sources::{self, Sources};
 use crate::gate::{Allow, Gates};
 use crate::model::Node;
@@ -11,12 +12,15 @@ pub struct GateCache {
     prefix: String,
     made_from: Option<(Arc<Node>, Arc<Loaded>)>,
     gates: Gates,
+    /// Is told the gates' taints.
+    checks: Context,
 }
 
 impl GateCache {
-    pub fn new(prefix: String) -> Self {
+    pub fn new(prefix: String, checks: Context) -> Self {
         Self {
             prefix,
+            checks,
             made_from: None,
             gates: Gates::default(),
         }
@@ -35,6 +39,14 @@ impl GateCache {
                 labels: &node.metadata.labels,
             };
             self.gates = sources::resolve(&sources, &node.variables(), allow);
+            self.checks
+                .set_taints(self.gates.by_name.iter().filter_map(|(name, gate)| {
+                    let taint = match gate {
+                        Ok(gate) => gate.taint.clone()?,
+                        Err(broken) => broken.taint.clone()?,
+                    };
+                    Some((name.clone(), taint))
+                }));
         }
         &self.gates
     }

@@ -106,10 +106,11 @@ async fn serve(
         "started"
     );
     let allow = Arc::new(settings.allow);
+    let context = Context::new(Some(allow.clone()), observer.facts()).with_api(Some(api.clone()));
     let mut agent = Agent {
         file: gates_file::follow(settings.gates_file, hangups).await,
-        gates: GateCache::new(settings.annotation_prefix),
-        runner: Runner::new(Context::new(Some(allow.clone()), observer.facts())),
+        gates: GateCache::new(settings.annotation_prefix, context.clone()),
+        runner: Runner::new(context),
         actor: Actor::new(api, settings.dry_run),
         facts: observer.facts(),
         history: History::default(),

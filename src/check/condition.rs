@@ -7,6 +7,7 @@ use crate::model::{Facts, Verdict};
 
 pub fn attempt(spec: &Condition, facts: &Facts) -> ProbeResult {
     Ok(match cluster::node(facts)?.condition(&spec.kind) {
+        None if spec.or_absent => Verdict::pass("the Node does not have this condition"),
         None => Verdict::fail("the Node does not have this condition"),
         Some(found) if found.status != spec.status => {
             let reason = if found.reason.is_empty() {

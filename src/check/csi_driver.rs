@@ -3,7 +3,7 @@
 use super::ProbeResult;
 use super::tools::cluster;
 use crate::gate::kind::cluster::CsiDriver;
-use crate::model::{CsiNode, Facts, Verdict};
+use crate::model::{Facts, Verdict};
 
 pub fn attempt(spec: &CsiDriver, facts: &Facts) -> ProbeResult {
     let csi_nodes = cluster::synced(
@@ -11,15 +11,10 @@ pub fn attempt(spec: &CsiDriver, facts: &Facts) -> ProbeResult {
         "csinodes",
         "grant both, as the chart's ClusterRole does",
     )?;
-    let uid = &cluster::node(facts)?.metadata.uid;
-    // Where a new machine takes an old one's name, the old CSINode stays until it is collected.
-    let is_left_over = |csi_node: &CsiNode| {
-        let mut owners = csi_node.metadata.owner_references.iter();
-        owners.any(|owner| owner.kind == "Node" && owner.uid != *uid)
-    };
+    let this_node = cluster::node(facts)?;
     Ok(match csi_nodes.first() {
         None => Verdict::fail("this node has no CSINode yet"),
-        Some(node) if is_left_over(node) => {
+        Some(node) if node.metadata.is_of_another_node_than(this_node) => {
             Verdict::fail("the CSINode is that of an earlier Node of this name")
         }
         Some(node)

@@ -5,8 +5,10 @@
 use std::sync::Arc;
 
 use http_body_util::{BodyExt, Limited};
+use reqwest::Version;
+use url::Url;
 
-use super::http::{client_for, failure};
+use super::tools::client::{Connection, failure};
 use super::{Context, ProbeResult};
 use crate::gate::kind::network;
 use crate::model::Verdict;
@@ -18,14 +20,20 @@ const SERVICE_TAG: u8 = 0x0a;
 const STATUS_TAG: u8 = 0x08;
 
 pub async fn attempt(spec: Arc<network::Grpc>, context: Context) -> ProbeResult {
-    let address = &spec.address;
-    let client = client_for(&address.host, address.port, &context)
-        .await?
-        .http2_prior_knowledge();
-    let request = client
-        .build()
-        .map_err(failure)?
-        .post(format!("http://{address}/grpc.health.v1.Health/Check"));
+    let scheme = if spec.tls { "https" } else { "http" };
+    let server = spec
+        .address
+        .as_ref()
+        .map_or("localhost".into(), ToString::to_string);
+    let url = Url::parse(&format!("{scheme}://{server}/grpc.health.v1.Health/Check"))
+        .map_err(|error| Verdict::unusable(format!("the address cannot be used: {error}")))?;
+    let connection = Connection {
+        version: Version::HTTP_2,
+        socket: spec.socket.as_deref(),
+        ca_file: spec.ca_file.as_deref(),
+        insecure_skip_verify: spec.insecure_skip_verify,
+    };
+    let request = connection.client(&url, &context).await?.post(url);
     let request = request
         .header("content-type", "application/grpc")
         .header("te", "trailers");
@@ -37,7 +45,7 @@ pub async fn attempt(spec: Arc<network::Grpc>, context: Context) -> ProbeResult 
             if error.is_connect() {
                 failure(error)
             } else {
-                broke_off()
+                broke_off(&spec)
             }
         })?;
 
@@ -45,7 +53,7 @@ pub async fn attempt(spec: Arc<network::Grpc>, context: Context) -> ProbeResult 
     let body = Limited::new(body, REPLY_BYTES)
         .collect()
         .await
-        .map_err(|_| broke_off())?;
+        .map_err(|_| broke_off(&spec))?;
     let code = body.trailers().unwrap_or(&head.headers).get("grpc-status");
     match code.and_then(|code| code.to_str().ok()?.parse::<u8>().ok()) {
         Some(0) => Ok(serving_status(&body.to_bytes())),
@@ -64,8 +72,12 @@ pub async fn attempt(spec: Arc<network::Grpc>, context: Context) -> ProbeResult 
 }
 
 /// With no cause, because an HTTP/2 error repeats whatever text the server put in it.
-fn broke_off() -> Verdict {
-    Verdict::fail("connected, but got no health reply in plaintext gRPC")
+fn broke_off(spec: &network::Grpc) -> Verdict {
+    Verdict::fail(if spec.tls {
+        "connected, but got no health reply in gRPC over TLS"
+    } else {
+        "connected, but got no health reply in plaintext gRPC; if the server uses TLS, set `tls: true`"
+    })
 }
 
 fn frame(service: &str) -> Vec<u8> {

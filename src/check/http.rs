@@ -3,22 +3,20 @@
 use std::sync::{Arc, LazyLock};
 
 use reqwest::header::LOCATION;
-use reqwest::{Client, ClientBuilder, Response, redirect};
+use reqwest::{Response, Version};
 use tokio::sync::Semaphore;
-use url::{Host, Url};
+use url::Url;
 
 use super::adapters::{from_async, taking_turns};
-use super::tools::{hosts, paths, tls};
+use super::tools::client::{Connection, failure};
 use super::{Context, Probe, ProbeResult};
-use crate::fs::{Shortage, resources, threads};
+use crate::fs::{Shortage, resources};
 use crate::gate::kind::network;
 use crate::gate::limits::CONTAINS_BYTES;
 use crate::model::Verdict;
 
 /// As many as the kubelet's probe follows.
 const MOST_REDIRECTS: usize = 10;
-/// Several times a full system bundle.
-const CA_FILE_BYTES: usize = 1 << 20;
 
 /// The bodies that are read at once. Each may fill a buffer of about 400 KiB in the HTTP library.
 static BODY_TURNS: LazyLock<Semaphore> = LazyLock::new(|| {
@@ -39,9 +37,16 @@ pub fn probe(spec: network::Http, context: &Context) -> Box<dyn Probe> {
 }
 
 async fn attempt(spec: Arc<network::Http>, context: Context) -> ProbeResult {
+    let connection = Connection {
+        version: Version::HTTP_11,
+        socket: spec.socket.as_deref(),
+        ca_file: spec.ca_file.as_deref(),
+        insecure_skip_verify: spec.insecure_skip_verify,
+    };
     let mut url = spec.url.clone();
     for _ in 0..=MOST_REDIRECTS {
-        let request = client(&spec, &url, &context)
+        let request = connection
+            .client(&url, &context)
             .await?
             .get(url.clone())
             .headers(spec.headers.clone());
@@ -66,33 +71,6 @@ async fn attempt(spec: Arc<network::Http>, context: Context) -> ProbeResult {
     )))
 }
 
-async fn client(spec: &network::Http, url: &Url, context: &Context) -> Result<Client, Verdict> {
-    let (Some(host), Some(port)) = (url.host(), url.port_or_known_default()) else {
-        return Err(Verdict::fail("the URL has no host"));
-    };
-    let builder = client_for(&host.to_owned(), port, context)
-        .await?
-        .http1_only();
-    if url.scheme() != "https" || spec.insecure_skip_verify {
-        return builder
-            .tls_danger_accept_invalid_certs(spec.insecure_skip_verify)
-            .build()
-            .map_err(failure);
-    }
-    let (ca_file, context) = (spec.ca_file.clone(), context.clone());
-    let trust = threads::run(format!("trust {ca_file:?}"), move |_| match ca_file {
-        Some(path) => {
-            let file = paths::find(&path, &context)?;
-            tls::trusting(&paths::read(&file, CA_FILE_BYTES)?)
-        }
-        None => tls::trusting_system(),
-    });
-    builder
-        .tls_backend_preconfigured(trust.await??)
-        .build()
-        .map_err(failure)
-}
-
 async fn search_body(spec: &network::Http, mut response: Response) -> Result<(), Verdict> {
     let Some(wanted) = &spec.contains else {
         return Ok(());
@@ -115,30 +93,6 @@ async fn search_body(spec: &network::Http, mut response: Response) -> Result<(),
         "answered {}, without the wanted text in the first 1 MiB",
         response.status().as_u16()
     )))
-}
-
-/// A client for one request, which reaches the allowed addresses of `host` and nothing else.
-pub(super) async fn client_for(
-    host: &Host,
-    port: u16,
-    context: &Context,
-) -> Result<ClientBuilder, Verdict> {
-    let addresses = hosts::resolve(host, port, context).await?;
-    Ok(Client::builder()
-        .user_agent(concat!("nodegate/", env!("CARGO_PKG_VERSION")))
-        .resolve_to_addrs(&host.to_string(), &addresses)
-        .redirect(redirect::Policy::none())
-        .no_proxy()
-        .pool_max_idle_per_host(0)
-        // The default reads the system's CA store, and fails where there is none.
-        .tls_certs_only([]))
-}
-
-pub(super) fn failure(error: reqwest::Error) -> Verdict {
-    if tls::is_untrusted(&error) {
-        return Verdict::fail("the server's certificate is not trusted; give its CA as `caFile`");
-    }
-    Shortage::or_fail(&error.without_url())
 }
 
 fn follow(from: &Url, location: &str) -> Result<Url, Verdict> {

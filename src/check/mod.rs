@@ -6,11 +6,15 @@
 mod any_of;
 mod condition;
 mod csi_driver;
+mod daemon_sets;
 mod dataset;
+mod devices;
+mod dns;
 mod exec;
 mod file;
 mod grpc;
 mod http;
+mod image;
 mod label;
 mod memory;
 mod mount;
@@ -20,23 +24,23 @@ mod resource;
 mod tcp;
 
 mod adapters;
+mod context;
 mod runner;
 mod tools;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 
+pub use context::Context;
 pub use runner::Runner;
 pub use tools::children::await_programs;
 
-use crate::fs::resources;
-use crate::gate::{Allow, Kind};
+use crate::gate::Kind;
 use crate::human;
-use crate::model::{Facts, Verdict};
+use crate::model::Verdict;
 use adapters::{from_async, from_facts, on_thread, rationed};
 
 pub trait Probe: Send {
@@ -58,27 +62,6 @@ pub struct Attempt {
     pub released: bool,
 }
 
-/// What every probe may use.
-#[derive(Clone)]
-pub struct Context {
-    /// `None` on the command line, where people run their own gates with their own rights.
-    allow: Option<Arc<Allow>>,
-    facts: watch::Receiver<Facts>,
-}
-
-impl Context {
-    pub fn new(allow: Option<Arc<Allow>>, facts: watch::Receiver<Facts>) -> Self {
-        tools::boot::note();
-        // Raises the limit before any check opens a file.
-        resources::descriptor_limit();
-        Self { allow, facts }
-    }
-
-    fn allowed_roots(&self) -> Option<&[PathBuf]> {
-        self.allow.as_deref().map(|allow| &allow.paths[..])
-    }
-}
-
 /// A probe notifies `wake` when another attempt is worth making before its interval is up.
 fn probe(kind: &Kind, context: &Context, wake: &Arc<Notify>) -> Box<dyn Probe> {
     match kind.clone() {
@@ -87,15 +70,19 @@ fn probe(kind: &Kind, context: &Context, wake: &Arc<Notify>) -> Box<dyn Probe> {
         Kind::Http(spec) => http::probe(spec, context),
         Kind::Tcp(spec) => from_async(spec, context, tcp::attempt),
         Kind::Grpc(spec) => from_async(spec, context, grpc::attempt),
+        Kind::Dns(spec) => from_async(spec, context, dns::attempt),
         Kind::Exec(spec) => from_async(spec, context, exec::attempt),
         Kind::Mount(spec) => on_thread(spec, context, mount::attempt),
         Kind::Memory(spec) => on_thread(spec, context, memory::attempt),
         Kind::Process(spec) => on_thread(spec, context, process::attempt),
         Kind::Pod(spec) => from_facts(spec, context, pod::attempt),
+        Kind::DaemonSets(spec) => Box::new(daemon_sets::DaemonSets::new(spec, context.clone())),
         Kind::Condition(spec) => from_facts(spec, context, condition::attempt),
         Kind::Label(spec) => from_facts(spec, context, label::attempt),
         Kind::Resource(spec) => from_facts(spec, context, resource::attempt),
         Kind::CsiDriver(spec) => from_facts(spec, context, csi_driver::attempt),
+        Kind::Image(spec) => from_facts(spec, context, image::attempt),
+        Kind::Devices(spec) => from_facts(spec, context, devices::attempt),
         Kind::AnyOf(members) => Box::new(any_of::AnyOf::new(&members, context, wake)),
     }
 }

@@ -1,5 +1,7 @@
 //! `pod`: a pod on this node is Ready, or has Succeeded.
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::ProbeResult;
@@ -9,22 +11,34 @@ use crate::gate::kind::cluster::{Pod as Spec, PodMatch, PodState};
 use crate::model::{Facts, Node, Pod, Verdict};
 
 pub fn attempt(spec: &Spec, facts: &Facts) -> ProbeResult {
-    let pods = cluster::synced(&facts.pods, "pods", "set the chart value allow.pods")?;
-    let node = cluster::node(facts)?;
-    let matching: Vec<&Pod> = pods
+    let (pods, node) = (pods(facts)?, cluster::node(facts)?);
+    let matching = pods
         .iter()
         .map(|pod| &**pod)
-        .filter(|pod| matches(spec, pod) && !is_left_over(pod, node))
-        .collect();
+        .filter(|pod| matches(spec, pod));
+    Ok(evaluate(matching, spec.state, node).unwrap_or_else(|| Verdict::fail(no_pod(node))))
+}
+
+pub(super) fn pods(facts: &Facts) -> Result<&[Arc<Pod>], Verdict> {
+    cluster::synced(&facts.pods, "pods", "set the chart value allow.pods")
+}
+
+/// Whether the `matching` pods are in `state`. `None` if there is no such pod.
+pub(super) fn evaluate<'a>(
+    matching: impl Iterator<Item = &'a Pod>,
+    state: PodState,
+    node: &Node,
+) -> Option<Verdict> {
+    let matching: Vec<&Pod> = matching.filter(|pod| !is_left_over(pod, node)).collect();
     let live: Vec<&Pod> = matching
         .iter()
         .copied()
         .filter(|pod| pod.is_live())
         .collect();
-    let shortfall = match spec.state {
+    let shortfall = match state {
         PodState::Succeeded => match matching.iter().find(|pod| has_succeeded(pod)) {
             Some(pod) => {
-                return Ok(Verdict::pass(format!(
+                return Some(Verdict::pass(format!(
                     "{} has Succeeded",
                     pod.metadata.name
                 )));
@@ -34,12 +48,16 @@ pub fn attempt(spec: &Spec, facts: &Facts) -> ProbeResult {
                 .map(|pod| describe(pod, &format!("is {}", pod.status.phase))),
         },
         PodState::Ready => match (live.iter().find_map(|pod| unready(pod)), live.as_slice()) {
-            (None, [only]) => return Ok(Verdict::pass(format!("{} is Ready", only.metadata.name))),
-            (None, [_, ..]) => return Ok(Verdict::pass(format!("{} pods are Ready", live.len()))),
+            (None, [only]) => {
+                return Some(Verdict::pass(format!("{} is Ready", only.metadata.name)));
+            }
+            (None, [_, ..]) => {
+                return Some(Verdict::pass(format!("{} pods are Ready", live.len())));
+            }
             (unready, _) => unready,
         },
     };
-    Ok(Verdict::fail(match (shortfall, matching.first()) {
+    Some(Verdict::fail(match (shortfall, matching.first()) {
         (Some(shortfall), _) => shortfall,
         (None, Some(pod)) if pod.status.phase == "Succeeded" && !has_succeeded(pod) => describe(
             pod,
@@ -49,7 +67,7 @@ pub fn attempt(spec: &Spec, facts: &Facts) -> ProbeResult {
             describe(pod, "is terminating")
         }
         (None, Some(pod)) => describe(pod, &format!("has {}", pod.status.phase)),
-        (None, None) => no_pod(node),
+        (None, None) => return None,
     }))
 }
 
@@ -101,7 +119,7 @@ fn has_succeeded(pod: &Pod) -> bool {
     pod.status.phase == "Succeeded" && pod.status.reason.is_empty() && !evicted && !deleted
 }
 
-pub(super) fn unready(pod: &Pod) -> Option<String> {
+fn unready(pod: &Pod) -> Option<String> {
     match pod
         .status
         .conditions

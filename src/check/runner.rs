@@ -70,7 +70,7 @@ impl Runner {
                     look: run.looks.get(&index).copied(),
                 };
                 let Some(same) = spare.iter().position(|task| task.check == *check) else {
-                    return self.start(check, orders);
+                    return self.start(&run.gate.name, check, orders);
                 };
                 let task = spare.remove(same);
                 task.orders
@@ -101,12 +101,12 @@ impl Runner {
         self.attempted.notified().await;
     }
 
-    fn start(&self, check: &Check, orders: Orders) -> Task {
+    fn start(&self, gate: &str, check: &Check, orders: Orders) -> Task {
         let (orders, orders_in) = watch::channel(orders);
         let (standing_out, standing) = watch::channel(None);
         let wake = Arc::default();
         let repeater = Repeater {
-            probe: (self.make_probe)(&check.kind, &self.context, &wake),
+            probe: (self.make_probe)(&check.kind, &self.context.for_gate(gate), &wake),
             check: check.clone(),
             context: self.context.clone(),
             orders: orders_in,

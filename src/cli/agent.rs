@@ -76,6 +76,10 @@ struct AllowArguments {
     #[arg(long, value_name = "PROGRAM", value_parser = absolute)]
     allow_exec: Vec<PathBuf>,
 
+    /// http and grpc may connect to the Unix socket at this absolute path
+    #[arg(long, value_name = "PATH", value_parser = absolute)]
+    allow_socket: Vec<PathBuf>,
+
     /// onTimeout: deleteNode may delete this Node
     #[arg(long)]
     allow_delete_node: bool,
@@ -98,6 +102,7 @@ pub async fn run(arguments: Arguments) -> Answer {
             taints: allow.allow_taint,
             add_taints: allow.allow_add_taint,
             exec: allow.allow_exec,
+            sockets: allow.allow_socket,
             delete_node: allow.allow_delete_node,
         },
     };

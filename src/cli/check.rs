@@ -15,7 +15,7 @@ use super::{Answer, CannotTell};
 use crate::gate::names::UNNAMED;
 use crate::gate::{Check, Gate};
 use crate::model::{
-    CheckReport, Facts, Feed, GateReport, Interest, Outcome, Report, Run, RunId, Standing,
+    CheckReport, Facts, GateReport, Interest, Outcome, Report, Run, RunId, Standing,
 };
 
 /// Attempt a gate's checks once, here, and print each verdict
@@ -70,10 +70,7 @@ pub async fn run(arguments: Arguments) -> Answer {
 /// Waits until each watch that a check reads has its first answer.
 async fn await_watches(session: &mut Session) -> Result<(), CannotTell> {
     let interest = Interest::of(session.gates.iter().flat_map(|gate| gate.kinds()));
-    let answered = |facts: &Facts| {
-        (!interest.pods || facts.pods != Feed::default())
-            && (!interest.csi_node || facts.csi_nodes != Feed::default())
-    };
+    let answered = |facts: &Facts| facts.has_answered(interest);
     if interest != Interest::default() {
         session.facts.wait_for(answered).await?;
     }

@@ -99,7 +99,14 @@ impl Input {
             || watch::channel(Facts::unknown(Instant::now())).1,
             Observer::facts,
         );
-        let runner = Runner::new(Context::new(None, facts.clone()));
+        let api = observer.as_ref().map(|observer| observer.api().clone());
+        let context = Context::new(None, facts.clone()).with_api(api);
+        context.set_taints(
+            gates
+                .iter()
+                .filter_map(|gate| Some((gate.name.clone(), gate.taint.clone()?))),
+        );
+        let runner = Runner::new(context);
         Ok(Session {
             gates,
             pause_timeouts,

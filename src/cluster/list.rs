@@ -92,7 +92,7 @@ impl Api {
     ///
     /// It spares etcd, from which Kubernetes up to 1.30 reads every object of the kind for a
     /// consistent list, whatever the selectors. It has no page size, which would go to etcd too.
-    pub(super) async fn list_cached<T: DeserializeOwned>(
+    pub async fn list_cached<T: DeserializeOwned>(
         &self,
         path: &str,
         selection: &Selection,

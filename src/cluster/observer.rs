@@ -21,6 +21,7 @@ pub struct Observer {
     node_watch: Watch,
     pod_watch: Option<Watch>,
     csi_node_watch: Option<Watch>,
+    resource_slice_watch: Option<Watch>,
 }
 
 #[derive(Clone)]
@@ -53,8 +54,13 @@ impl Observer {
             node_watch: shared.watch_node(),
             pod_watch: None,
             csi_node_watch: None,
+            resource_slice_watch: None,
             shared,
         }
+    }
+
+    pub fn api(&self) -> &Api {
+        &self.shared.api
     }
 
     pub fn facts(&self) -> watch::Receiver<Facts> {
@@ -75,6 +81,12 @@ impl Observer {
             interest.csi_node,
             || Selection::named(name),
             |facts| &mut facts.csi_nodes,
+        );
+        self.shared.toggle(
+            &mut self.resource_slice_watch,
+            interest.resource_slices,
+            || Selection::on_node(name),
+            |facts| &mut facts.resource_slices,
         );
     }
 
@@ -189,6 +201,7 @@ fn apply_to_feed<T: Object>(feed: &mut Feed<T>, update: Update<T>) {
             *feed = Feed::Synced(objects.into_iter().map(Arc::new).collect())
         }
         (Update::Broken(error), _) if error.code() == Some(403) => *feed = Feed::Forbidden,
+        (Update::Broken(error), _) if error.code() == Some(404) => *feed = Feed::NotServed,
         (Update::Broken(error), _) => *feed = Feed::OutOfSync(error.to_string()),
         (Update::Changed(object), Feed::Synced(objects)) => {
             match objects

@@ -35,6 +35,7 @@ pub struct Allow {
     pub taints: Vec<KeyRule>,
     pub add_taints: Vec<KeyRule>,
     pub exec: Vec<PathBuf>,
+    pub sockets: Vec<PathBuf>,
     pub delete_node: bool,
 }
 

@@ -14,6 +14,7 @@ mod digest;
 pub mod fields;
 pub mod file;
 mod hints;
+pub mod image;
 pub mod kind;
 pub mod limits;
 pub mod names;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::objects::{Metadata, Node, Object};
-use crate::gate::{Effect, Taint};
+use crate::gate::{Effect, Taint, TaintPattern};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -127,6 +127,17 @@ impl Placement {
                 .tolerations
                 .iter()
                 .any(|toleration| toleration.matches(taint))
+    }
+
+    /// Whether the pod tolerates some taint that `pattern` matches.
+    pub fn may_tolerate(&self, pattern: &TaintPattern) -> bool {
+        let effect = pattern.effect.clone().unwrap_or(Effect::NoSchedule);
+        let with_value =
+            |value: &str| self.tolerates(&Taint::new(&pattern.key, value, effect.clone()));
+        match &pattern.value {
+            Some(value) => with_value(value),
+            None => with_value("") || self.tolerations.iter().any(|each| with_value(&each.value)),
+        }
     }
 
     /// Whether the pod will run on `node` once that has started, and the gates' taints are off.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::{ApiError, CsiNode, Node, Pod};
+use super::{ApiError, CsiNode, Node, Pod, ResourceSlice};
 use crate::gate::Kind;
 use crate::gate::kind::Watch;
 
@@ -16,6 +16,7 @@ pub struct Facts {
     pub pods: Feed<Pod>,
     /// At most one.
     pub csi_nodes: Feed<CsiNode>,
+    pub resource_slices: Feed<ResourceSlice>,
     /// When anything that a check reads last changed. An attempt that ended earlier is out of date.
     pub changed: Instant,
 }
@@ -44,6 +45,8 @@ pub enum Feed<T> {
     OutOfSync(String),
     /// RBAC does not allow it.
     Forbidden,
+    /// The cluster's version of Kubernetes does not have this API.
+    NotServed,
     Synced(Vec<Arc<T>>),
 }
 
@@ -52,6 +55,7 @@ pub enum Feed<T> {
 pub struct Interest {
     pub pods: bool,
     pub csi_node: bool,
+    pub resource_slices: bool,
 }
 
 impl Facts {
@@ -61,8 +65,16 @@ impl Facts {
             in_touch: Err(OutOfTouch::NotRead),
             pods: Feed::default(),
             csi_nodes: Feed::default(),
+            resource_slices: Feed::default(),
             changed: now,
         }
+    }
+
+    /// Whether each of these watches has had its first answer, good or bad.
+    pub fn has_answered(&self, interest: Interest) -> bool {
+        (!interest.pods || self.pods != Feed::default())
+            && (!interest.csi_node || self.csi_nodes != Feed::default())
+            && (!interest.resource_slices || self.resource_slices != Feed::default())
     }
 
     /// Whether every check would judge `other` as it judges these facts.
@@ -77,6 +89,7 @@ impl Facts {
             && self.in_touch == other.in_touch
             && self.pods == other.pods
             && self.csi_nodes == other.csi_nodes
+            && self.resource_slices == other.resource_slices
     }
 }
 
@@ -95,6 +108,7 @@ impl Interest {
                 Watch::Node => {}
                 Watch::Pods => interest.pods = true,
                 Watch::CsiNode => interest.csi_node = true,
+                Watch::ResourceSlices => interest.resource_slices = true,
             }
         }
         interest

@@ -3,6 +3,7 @@
 mod backoff;
 pub mod daemon_set;
 mod facts;
+mod images;
 mod objects;
 mod plan;
 mod report;
@@ -11,7 +12,10 @@ mod verdict;
 
 pub use backoff::Backoff;
 pub use facts::{Facts, Feed, Interest, OutOfTouch};
-pub use objects::{CONDITION_PREFIX, Condition, CsiNode, Node, Object, Pod, ready_label_key};
+pub use images::Images;
+pub use objects::{
+    CONDITION_PREFIX, Condition, CsiNode, Node, Object, Pod, ResourceSlice, ready_label_key,
+};
 pub use plan::{Action, ApiError, Change, DELETING_NODE, Event, NodePatch, Plan, Run, RunId};
 pub use report::{CheckReport, GateReport, Reason, Report};
 pub use verdict::{Outcome, Progress, RunVerdicts, Standing, Verdict, Verdicts};

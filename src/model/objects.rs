@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::Images;
 use crate::gate::{Taint, Variables};
 
 /// A gate's condition has the type `nodegate.dev/<name>`.
@@ -43,6 +44,15 @@ pub struct Metadata {
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub owner_references: Vec<Owner>,
+}
+
+impl Metadata {
+    /// Where a new machine takes an old one's name, the old Node's objects stay until they are
+    /// collected.
+    pub fn is_of_another_node_than(&self, node: &Node) -> bool {
+        let mut owners = self.owner_references.iter();
+        owners.any(|owner| owner.kind == "Node" && owner.uid != node.metadata.uid)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -89,6 +99,7 @@ pub struct NodeStatus {
     pub addresses: Vec<NodeAddress>,
     pub allocatable: BTreeMap<String, String>,
     pub node_info: NodeInfo,
+    pub images: Images,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -244,6 +255,32 @@ pub struct CsiDriver {
     pub name: String,
 }
 
+/// Devices that a DRA driver offers.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct ResourceSlice {
+    pub metadata: Metadata,
+    pub spec: ResourceSliceSpec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct ResourceSliceSpec {
+    pub driver: String,
+    pub pool: ResourcePool,
+    /// Only their number is kept.
+    #[serde(deserialize_with = "null_as_empty")]
+    pub devices: Vec<IgnoredAny>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ResourcePool {
+    pub name: String,
+    pub generation: i64,
+    pub resource_slice_count: usize,
+}
+
 /// The API server takes times past the last that jiff has. One such must not hide its whole object,
 /// so it reads as long ago.
 fn any_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
@@ -272,3 +309,4 @@ macro_rules! object {
 object!(Node, "/api/v1/nodes");
 object!(Pod, "/api/v1/pods");
 object!(CsiNode, "/apis/storage.k8s.io/v1/csinodes");
+object!(ResourceSlice, "/apis/resource.k8s.io/v1/resourceslices");

@@ -36,10 +36,13 @@ impl Agent {
                 taints: flags.all("--allow-taint"),
                 add_taints: flags.all("--allow-add-taint"),
                 exec: flags.all("--allow-exec"),
+                sockets: flags.all("--allow-socket"),
                 delete_node: flags.has("--allow-delete-node"),
             },
             host_pid: is_on(pod, &["hostPID"]),
             sees_pods: may_list("pods"),
+            sees_daemon_sets: may_list("daemonsets"),
+            sees_devices: may_list("resourceslices"),
             spelling: Spelling::Flags,
         };
         let prefix: Option<String> = flags.all("--annotation-prefix").pop();

@@ -38,6 +38,8 @@ pub struct Install {
     pub allow: Allow,
     pub host_pid: bool,
     pub sees_pods: bool,
+    pub sees_daemon_sets: bool,
+    pub sees_devices: bool,
     pub spelling: Spelling,
 }
 

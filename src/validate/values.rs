@@ -154,12 +154,16 @@ fn install(tree: &Node, findings: &mut Findings) -> Install {
             taints: list(tree, &["allow", "taints"], findings),
             add_taints: list(tree, &["allow", "addTaints"], findings),
             exec: list(tree, &["allow", "exec"], findings),
+            sockets: list(tree, &["allow", "sockets"], findings),
             delete_node: is_on(tree, &["allow", "deleteNode"]),
         },
         host_pid: is_on(tree, &["hostPID"]),
         sees_pods: tree.find(&["allow", "pods"]).is_none()
             || is_on(tree, &["allow", "pods"])
+            || is_on(tree, &["allow", "daemonSets"])
             || is_on(tree, &["allow", "deleteNode"]),
+        sees_daemon_sets: is_on(tree, &["allow", "daemonSets"]),
+        sees_devices: is_on(tree, &["allow", "devices"]),
         spelling: Spelling::Values,
     }
 }

@@ -1,5 +1,6 @@
 //! What the Helm chart renders, and who admits it.
 
+mod checks;
 mod host_paths;
 mod mutation;
 mod upgrade;

@@ -4,7 +4,14 @@
 {{- $tokenDir := "/var/run/secrets/kubernetes.io/serviceaccount" -}}
 {{- $mounted := list -}}
 {{- $covered := dict -}}
-{{- range .Values.hostPaths -}}
+{{- /* A socket is made anew when its server restarts, so its directory is mounted, not the socket. */ -}}
+{{- $hostPaths := .Values.hostPaths | default list -}}
+{{- range $socket := .Values.allow.sockets -}}
+  {{- $seen := false -}}
+  {{- range $hostPaths }}{{ if hasPrefix (print (clean .) "/") (clean $socket) }}{{ $seen = true }}{{ end }}{{ end -}}
+  {{- if not $seen }}{{ $hostPaths = append $hostPaths (dir $socket) }}{{ end -}}
+{{- end -}}
+{{- range $hostPaths -}}
   {{- $dir := print (clean .) "/" -}}
   {{- /* runc mounts nothing inside /proc, and the container's own shows the same kernel. */ -}}
   {{- if not (hasPrefix "/proc/" (clean .)) }}{{ $mounted = append $mounted . }}{{ end -}}
@@ -63,7 +70,7 @@ spec:
             - --listen=[::]:{{ .Values.port }}
             - --log-format={{ .Values.logFormat }}
             {{- $allow := .Values.allow }}
-            {{- range $flag, $entries := dict "path" .Values.hostPaths "taint" $allow.taints "add-taint" $allow.addTaints "host" $allow.hosts "exec" $allow.exec }}
+            {{- range $flag, $entries := dict "path" .Values.hostPaths "taint" $allow.taints "add-taint" $allow.addTaints "host" $allow.hosts "exec" $allow.exec "socket" $allow.sockets }}
             {{- range $entries }}
             - {{ printf "--allow-%s=%s" $flag . | quote }}
             {{- end }}

@@ -25,10 +25,22 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csinodes]
     verbs: [list, watch]
-  {{- if or .Values.allow.pods .Values.allow.deleteNode }}
+  {{- if or .Values.allow.pods .Values.allow.daemonSets .Values.allow.deleteNode }}
   # `pod` checks, and the search for workloads before a Node is deleted.
   - apiGroups: [""]
     resources: [pods]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if .Values.allow.daemonSets }}
+  # `daemonSets` checks, which read the pods too.
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
+  {{- end }}
+  {{- if .Values.allow.devices }}
+  # `devices` checks.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
     verbs: [list, watch]
   {{- end }}
 ---

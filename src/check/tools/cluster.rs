@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::{Facts, Feed, Node, Verdict};
+use crate::model::{Facts, Feed, Node, Object, Verdict};
 
 pub fn node(facts: &Facts) -> Result<&Node, Verdict> {
     facts
@@ -16,7 +16,7 @@ pub fn node(facts: &Facts) -> Result<&Node, Verdict> {
 }
 
 /// `remedy` says how to get the right to read `resource`.
-pub fn synced<'a, T>(
+pub fn synced<'a, T: Object>(
     feed: &'a Feed<T>,
     resource: &str,
     remedy: &str,
@@ -25,6 +25,10 @@ pub fn synced<'a, T>(
         Feed::Synced(objects) => Ok(objects),
         Feed::OutOfSync(why) => Err(Verdict::pending(format!(
             "the watch on {resource} is not in sync: {why}"
+        ))),
+        Feed::NotServed => Err(Verdict::unusable(format!(
+            "the API server does not serve {}; it needs a newer Kubernetes",
+            T::PATH
         ))),
         Feed::Forbidden => Err(Verdict::unusable(format!(
             "RBAC does not allow list and watch on {resource}; {remedy}"

@@ -1,14 +1,17 @@
 //! Resolves a host to the addresses that a check may connect to.
 
+use std::io;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use url::Host;
 
 use crate::check::Context;
 use crate::fs::{Shortage, threads};
 use crate::gate::Allow;
 use crate::human;
-use crate::model::Verdict;
+use crate::model::{Outcome, Verdict};
 
 /// Callers connect to these very addresses, so that a second lookup cannot give others.
 pub async fn resolve(
@@ -30,6 +33,24 @@ pub async fn resolve(
         .into_iter()
         .map(|address| SocketAddr::new(address, port))
         .collect())
+}
+
+/// Tries all `addresses` at once, so that one that drops packets cannot use up the attempt, and
+/// gives the first answer. With none, the agent's own trouble comes before any other error.
+pub async fn first_answer<T, Work: Future<Output = io::Result<T>>>(
+    addresses: Vec<SocketAddr>,
+    ask: impl Fn(SocketAddr) -> Work,
+) -> Result<T, Verdict> {
+    let mut answers = FuturesUnordered::from_iter(addresses.into_iter().map(ask));
+    let mut failure = Verdict::fail("it has no address");
+    while let Some(answer) = answers.next().await {
+        match answer {
+            Ok(answer) => return Ok(answer),
+            Err(error) if failure.outcome == Outcome::Fail => failure = Shortage::or_fail(&error),
+            Err(_) => {}
+        }
+    }
+    Err(failure)
 }
 
 /// Those of the addresses of `host` that may be dialled. `own` are the Node's.
@@ -80,7 +101,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::{Facts, Outcome};
+    use crate::model::Facts;
 
     /// An address needs no lookup, so nothing here touches the network.
     #[tokio::test]

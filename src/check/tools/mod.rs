@@ -2,6 +2,7 @@
 
 pub mod boot;
 pub mod children;
+pub mod client;
 pub mod cluster;
 pub mod hosts;
 pub mod paths;

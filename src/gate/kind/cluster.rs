@@ -5,10 +5,15 @@ use std::fmt;
 use serde_json::json;
 
 use super::{Declaration, Need, Watch};
-use crate::gate::Quantity;
+use crate::gate::fields::Field;
+use crate::gate::image::ImageName;
+use crate::gate::problem::quoted;
 use crate::gate::selector::{FILLED_SELECTOR, Selector};
 use crate::gate::table::table;
-use crate::gate::types::{Choice, Custom, FLAG, KEY, NAME, QUANTITY, STRING, TEXT};
+use crate::gate::types::{
+    Choice, Custom, FLAG, FilledList, KEY, List, NAME, QUANTITY, STRING, TEXT, Type, count, text,
+};
+use crate::gate::{Problem, Quantity, names};
 
 table! {
     /// Pods on this node are Ready, or one has Succeeded.
@@ -71,6 +76,61 @@ impl fmt::Display for PodMatch {
 }
 
 table! {
+    /// Each DaemonSet that belongs on this node has a Ready pod here. Short form: `all`.
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct DaemonSets {
+        /// Only DaemonSets in these namespaces. Default: all.
+        pub namespaces: Vec<String> = or_default("namespaces", NAMESPACES),
+        /// Only DaemonSets that have these labels themselves. At least one must belong on the node.
+        pub selector: Option<Selector> = optional("selector", FILLED_SELECTOR),
+        /// DaemonSets to leave out, each as NAMESPACE/NAME.
+        pub except: Vec<String> = or_default("except", List(text(namespaced_name))),
+    }
+    short: ALL;
+}
+
+const ALL: Choice<()> = Choice(&[("all", ())]);
+/// Empty for all.
+const NAMESPACES: Custom<Vec<String>> = Custom {
+    read: |field| match field.node.as_text() {
+        Some("all") => Ok(Vec::new()),
+        Some(_) => Err(field.problem(
+            "write `daemonSets: all`, or a list as in `daemonSets: {namespaces: [kube-system]}`",
+        )),
+        None => FilledList(NAME).read(field),
+    },
+    schema: || json!({"anyOf": [ALL.schema(), FilledList(NAME).schema()]}),
+};
+
+fn namespaced_name(field: Field<'_>) -> Result<String, Problem> {
+    field.parse(|text| {
+        let (namespace, name) = text.split_once('/').ok_or_else(|| {
+            format!(
+                "{} has no namespace; write it like `kube-system/kube-proxy`",
+                quoted(text)
+            )
+        })?;
+        Ok(format!(
+            "{}/{}",
+            names::object(namespace)?,
+            names::object(name)?
+        ))
+    })
+}
+
+impl Declaration for DaemonSets {
+    fn target(&self) -> String {
+        let selector = self.selector.as_ref().map(Selector::to_string);
+        let parts = [self.namespaces.join(","), selector.unwrap_or_default()];
+        parts.join(" ").trim().to_owned()
+    }
+
+    fn needs(&self) -> Vec<Need> {
+        vec![Need::DaemonSets, Need::Watch(Watch::Pods)]
+    }
+}
+
+table! {
     /// The Node has a condition. Short form: its type.
     #[derive(Clone, Debug, PartialEq)]
     pub struct Condition {
@@ -80,6 +140,8 @@ table! {
         pub status: &'static str = or("status", STATUS, "True"),
         /// It has a heartbeat from this boot.
         pub since_boot: bool = or_default("sinceBoot", FLAG),
+        /// Also pass if the Node does not have the condition at all.
+        pub or_absent: bool = or_default("orAbsent", FLAG),
     }
     short: STRING;
 }
@@ -166,5 +228,47 @@ impl Declaration for CsiDriver {
 
     fn needs(&self) -> Vec<Need> {
         vec![Need::Watch(Watch::CsiNode)]
+    }
+}
+
+table! {
+    /// The Node's status lists a container image. Short form: its name.
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Image {
+        /// As in a pod's spec, such as nvcr.io/nvidia/pytorch:25.01-py3.
+        pub name: ImageName = required("name", text(|field| field.parse(ImageName::parse))),
+    }
+    short: STRING;
+}
+
+impl Declaration for Image {
+    fn target(&self) -> String {
+        self.name.to_string()
+    }
+
+    fn needs(&self) -> Vec<Need> {
+        vec![Need::Watch(Watch::Node)]
+    }
+}
+
+table! {
+    /// A DRA driver offers devices on this node. Short form: the driver.
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Devices {
+        /// Such as gpu.nvidia.com.
+        pub driver: String = required("driver", TEXT),
+        /// How many devices. Default: 1.
+        pub min: usize = or("min", count::<usize>(), 1),
+    }
+    short: STRING;
+}
+
+impl Declaration for Devices {
+    fn target(&self) -> String {
+        self.driver.clone()
+    }
+
+    fn needs(&self) -> Vec<Need> {
+        vec![Need::Watch(Watch::ResourceSlices)]
     }
 }

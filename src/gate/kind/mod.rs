@@ -74,15 +74,19 @@ registry! {
     "http" => Http(network::Http),
     "tcp" => Tcp(network::Tcp),
     "grpc" => Grpc(network::Grpc),
+    "dns" => Dns(network::Dns),
     "exec" => Exec(host::Exec),
     "mount" => Mount(host::Mount),
     "memory" => Memory(host::Memory),
     "process" => Process(host::Process),
     "pod" => Pod(cluster::Pod),
+    "daemonSets" => DaemonSets(cluster::DaemonSets),
     "condition" => Condition(cluster::Condition),
     "label" => Label(cluster::Label),
     "resource" => Resource(cluster::Resource),
     "csiDriver" => CsiDriver(cluster::CsiDriver),
+    "image" => Image(cluster::Image),
+    "devices" => Devices(cluster::Devices),
 }
 
 struct Registered {

@@ -11,6 +11,10 @@ pub enum Need {
     Path(PathBuf),
     /// To connect to this host.
     Host(Host),
+    /// To connect to this Unix socket.
+    Socket(PathBuf),
+    /// To list the cluster's DaemonSets.
+    DaemonSets,
     /// To run this program.
     Program(PathBuf),
     /// To see the node's processes.
@@ -25,13 +29,20 @@ pub enum Watch {
     /// The pods on this node.
     Pods,
     CsiNode,
+    /// The ResourceSlices of this node.
+    ResourceSlices,
 }
 
 impl Need {
     pub fn watch(&self) -> Option<Watch> {
         match self {
             Self::Watch(watch) => Some(*watch),
-            Self::Path(_) | Self::Host(_) | Self::Program(_) | Self::Processes => None,
+            Self::Path(_)
+            | Self::Host(_)
+            | Self::Socket(_)
+            | Self::DaemonSets
+            | Self::Program(_)
+            | Self::Processes => None,
         }
     }
 }

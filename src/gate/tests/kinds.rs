@@ -48,6 +48,16 @@ fn a_short_form_is_the_long_form_with_its_defaults() {
         ("label: a=b", "label: {selector: {matchLabels: {a: b}}}"),
         ("resource: cpu", "resource: {name: cpu, min: 1000m}"),
         ("csiDriver: a", "csiDriver: {name: a}"),
+        ("daemonSets: all", "daemonSets: {except: []}"),
+        ("devices: a", "devices: {driver: a, min: 1}"),
+        (
+            "image: a",
+            "image: {name: 'index.docker.io/library/a:latest'}",
+        ),
+        (
+            "dns: {name: a., server: '::1'}",
+            "dns: {name: a, server: '[::1]:53'}",
+        ),
     ] {
         assert_eq!(read(short), read(long));
     }
@@ -103,6 +113,23 @@ fn a_check_that_could_never_work_is_refused_with_its_fix() {
             "dataset: {path: /a, minFiles: 1, ignore: ['f{1,2}']}",
             "each alternative",
         ),
+        ("daemonSets: kube-system", "`daemonSets: all`"),
+        ("daemonSets: {namespaces: []}", "the list is empty"),
+        ("daemonSets: {except: [cilium]}", "has no namespace"),
+        ("image: Ubuntu", "not an image's name"),
+        ("image: 'https://ghcr.io/a'", "not an image's name"),
+        ("image: 'a:'", "not an image's name"),
+        ("image: a@sha256:1f", "not an image's name"),
+        ("dns: {name: a}", "needs `server`"),
+        ("dns: {name: a..b, server: localhost}", "not a DNS name"),
+        (
+            "dns: {name: 127.0.0.1, server: localhost}",
+            "not a DNS name",
+        ),
+        ("dns: {name: a, server: 'udp://localhost'}", "no scheme"),
+        ("grpc: {service: a}", "`address` or `socket`"),
+        ("grpc: {socket: /a, caFile: /b}", "`tls: true`"),
+        ("http: {url: 'http://a', socket: a}", "start it with `/`"),
         ("anyOf: []", "the list is empty"),
         (
             "anyOf: [{file: /a, interval: 1s}]",

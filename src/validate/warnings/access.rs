@@ -55,6 +55,17 @@ fn unmet(need: &Need, kind: &str, install: &Install) -> Option<String> {
                 install.option("allow.exec", "--allow-exec")
             )
         }),
+        Need::Socket(socket) => (!allow.sockets.contains(socket)).then(|| {
+            format!(
+                "{kind}: add {} to {}",
+                socket.display(),
+                install.option("allow.sockets", "--allow-socket")
+            )
+        }),
+        Need::DaemonSets => (!install.sees_daemon_sets)
+            .then(|| format!("{kind}: the agent sees none unless allow.daemonSets is true")),
+        Need::Watch(Watch::ResourceSlices) => (!install.sees_devices)
+            .then(|| format!("{kind}: the agent sees none unless allow.devices is true")),
         Need::Processes => (!install.host_pid)
             .then(|| format!("{kind}: the agent sees none unless hostPID is true")),
         Need::Watch(Watch::Pods) => (!install.sees_pods)

@@ -5,7 +5,7 @@ use super::*;
 const LONG_AGO: &str = "2001-01-01T00:00:00Z";
 
 /// The binary as an administrator would run it about `node`.
-fn about(node: &Node) -> Command {
+pub fn about(node: &Node) -> Command {
     let mut command = nodegate();
     command.env("KUBECONFIG", node.cluster.kubeconfig());
     command.env("NODE_NAME", &node.name);
@@ -51,6 +51,8 @@ fn conditions_labels_and_resources_are_read_from_the_node() {
     }));
     let since_boot = |kind| json!({"condition": {"type": kind, "sinceBoot": true}});
     let is_false = |kind| json!({"condition": {"type": kind, "status": "False"}});
+    let or_absent =
+        |kind| json!({"condition": {"type": kind, "status": "False", "orAbsent": true}});
     let at_least = |name, min| json!({"resource": {"name": name, "min": min}});
     expect_with(
         &mut about(&node),
@@ -63,6 +65,9 @@ fn conditions_labels_and_resources_are_read_from_the_node() {
             ),
             (is_false("Broken"), "Pass", "it is False"),
             (is_false("Absent"), "Fail", "does not have"),
+            (or_absent("Absent"), "Pass", "does not have"),
+            (or_absent("Broken"), "Pass", "it is False"),
+            (or_absent("Stale"), "Fail", "it is True"),
             (since_boot("Fresh"), "Pass", ""),
             (since_boot("Stale"), "Fail", "no heartbeat in this boot"),
             (since_boot("Ready"), "Fail", "no heartbeat in this boot"),

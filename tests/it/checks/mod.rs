@@ -1,10 +1,13 @@
 //! Every kind of check but `dataset`, and the guards around them.
 
 mod cluster;
+mod daemon_sets;
+mod dns;
 mod exec;
 mod file;
 mod guards;
 mod host;
+mod images_and_devices;
 mod mount;
 mod network;
 mod own_trouble;

@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpListener};
 use super::*;
 
 /// One port on IPv4 and IPv6. It is below the ephemeral range, so no client takes it meanwhile.
-fn free_addresses() -> [SocketAddr; 2] {
+pub fn free_addresses() -> [SocketAddr; 2] {
     eventually_some("a free port", || {
         let port = fastrand::u16(10_000..20_000);
         let free = |host| TcpListener::bind((host, port)).ok()?.local_addr().ok();
@@ -151,6 +151,74 @@ fn a_self_signed_certificate_is_trusted_as_its_own_ca_for_its_own_names() {
         (trusting(&urls[0], "missing.crt"), "Fail", "does not exist"),
         (json!({"grpc": addresses[0]}), "Fail", "plaintext gRPC"),
     ]);
+}
+
+#[test]
+fn grpc_over_tls_verifies_the_server_unless_told_not_to() {
+    let dir = scratch();
+    certificate(dir.path(), "server", &[]);
+    certificate(dir.path(), "other", &[]);
+    let [address, plain] = [free_addresses()[0], free_addresses()[1]];
+    let urls = [
+        format!("https://{address}"),
+        format!("http://{plain}"),
+        "unixs://tls:1".into(),
+    ];
+    let _etcd = etcd(
+        dir.path(),
+        &urls,
+        &["--cert-file=server.crt", "--key-file=server.key"],
+    );
+    let over_tls = |address: SocketAddr, mut fields: Value| {
+        merge(&mut fields, json!({"address": address, "tls": true}));
+        json!({"grpc": fields})
+    };
+    let trusting = |ca| json!({"caFile": dir.path().join(ca)});
+    wait_until([over_tls(address, trusting("server.crt"))]);
+    let mut by_socket = trusting("server.crt");
+    by_socket["socket"] = json!(dir.path().join("tls:1"));
+    expect(&[
+        (
+            over_tls(address, json!({"insecureSkipVerify": true})),
+            "Pass",
+            "SERVING",
+        ),
+        (over_tls(address, by_socket), "Pass", "SERVING"),
+        (
+            over_tls(address, trusting("other.crt")),
+            "Fail",
+            "not trusted",
+        ),
+        (over_tls(plain, trusting("server.crt")), "Fail", ""),
+        (json!({"grpc": address}), "Fail", "`tls: true`"),
+    ]);
+}
+
+#[test]
+fn http_and_grpc_reach_a_unix_socket_only_if_its_exact_path_is_allowed() {
+    let dir = scratch();
+    let _etcd = etcd(dir.path(), &["unix://etcd:1".into()], &[]);
+    let at = |name| dir.path().join(name);
+    std::os::unix::fs::symlink("etcd:1", at("alias")).unwrap();
+    drop(std::os::unix::net::UnixListener::bind(at("stale")).unwrap());
+    // The URL's host is not looked up.
+    let http = |name| json!({"http": {"url": "http://etcd.invalid/health", "socket": at(name), "contains": "true"}});
+    let grpc = |name| json!({"grpc": {"socket": at(name)}});
+    let cases = [
+        (http("etcd:1"), "Pass", "answered 200"),
+        (grpc("etcd:1"), "Pass", "SERVING"),
+        (http("stale"), "Fail", "connection refused"),
+        (grpc("missing"), "Fail", "does not exist"),
+        (http("alias"), "Unusable", "--allow-socket"),
+        (grpc("alias"), "Unusable", "allow.sockets"),
+    ];
+    let node = Node::builder().gated("gate", gate_for(&cases)).create();
+    let agent = Agent::on(&node)
+        .values(json!({"allow": {"sockets": (["etcd:1", "stale", "missing"].map(at))}}))
+        .allow_path(dir.path())
+        .listen()
+        .start();
+    await_verdicts(&agent, &cases);
 }
 
 /// What holds for an API server at `url`, whose certificate comes from `ca_file`.

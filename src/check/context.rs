@@ -1,0 +1,61 @@
+//! What every probe may use.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::watch;
+
+use super::tools::boot;
+use crate::cluster::Api;
+use crate::fs::{lock, resources};
+use crate::gate::{Allow, TaintPattern};
+use crate::model::Facts;
+
+#[derive(Clone)]
+pub struct Context {
+    /// `None` on the command line, where people run their own gates with their own rights.
+    pub(super) allow: Option<Arc<Allow>>,
+    pub(super) facts: watch::Receiver<Facts>,
+    /// For what is listed, not watched. `None` where there is no cluster.
+    pub(super) api: Option<Api>,
+    /// The gate that the probe belongs to.
+    pub(super) gate: String,
+    /// By gate name. All clones share it, because a probe outlives an edit of its gate's taint.
+    pub(super) taints: Arc<Mutex<BTreeMap<String, TaintPattern>>>,
+}
+
+impl Context {
+    pub fn new(allow: Option<Arc<Allow>>, facts: watch::Receiver<Facts>) -> Self {
+        boot::note();
+        // Raises the limit before any check opens a file.
+        resources::descriptor_limit();
+        Self {
+            allow,
+            facts,
+            api: None,
+            gate: String::new(),
+            taints: Arc::default(),
+        }
+    }
+
+    pub fn with_api(self, api: Option<Api>) -> Self {
+        Self { api, ..self }
+    }
+
+    /// Tells the probes the taint of each of the node's gates, running or not.
+    pub fn set_taints(&self, by_gate: impl IntoIterator<Item = (String, TaintPattern)>) {
+        *lock(&self.taints) = by_gate.into_iter().collect();
+    }
+
+    pub(super) fn for_gate(&self, name: &str) -> Self {
+        Self {
+            gate: name.to_owned(),
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn allowed_roots(&self) -> Option<&[PathBuf]> {
+        self.allow.as_deref().map(|allow| &allow.paths[..])
+    }
+}
