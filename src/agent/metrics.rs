@@ -119,6 +119,16 @@ fn checks(page: &mut Page, gates: &[GateReport]) {
         }
     }
 
+    page.gauge(
+        "nodegate_check_wait_seconds",
+        "How long after the gate's last hold began the check passed.",
+    );
+    for (labels, check) in &checks {
+        if let Some(waited) = check.waited {
+            page.sample(labels, waited.as_secs_f64());
+        }
+    }
+
     let mut dataset = |name, help, counts: fn(Progress) -> (u64, Option<u64>)| {
         page.gauge(name, help);
         for (&[gate, name], check) in checks.iter().map(|(labels, check)| (labels, check)) {

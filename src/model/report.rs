@@ -52,6 +52,9 @@ pub struct CheckReport {
     pub passing: bool,
     #[serde(skip)]
     pub took: Option<Duration>,
+    /// How long after the hold began it passed.
+    #[serde(skip)]
+    pub waited: Option<Duration>,
     #[serde(skip)]
     pub progress: Option<Progress>,
 }
@@ -76,6 +79,7 @@ impl CheckReport {
                 |standing| standing.describe(check),
             ),
             passing: standing.is_some_and(|standing| standing.passing_since.is_some()),
+            waited: None,
             took: standing.map(|standing| standing.finished - standing.started),
             progress: standing.and_then(|standing| standing.verdict.progress),
         }

@@ -46,6 +46,9 @@ pub struct Record {
     pub began: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub ended: Option<Timestamp>,
+    /// Once the gate has passed: how long after `began` each check did, in the gate's order.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waits_ms: Vec<u64>,
     /// What `timeout` is counted from; `None` while it is not running.
     #[serde(default, skip_serializing_if = "is_default")]
     pub clock: Option<Timestamp>,

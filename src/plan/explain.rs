@@ -2,7 +2,7 @@
 
 use super::gate_plan::Source;
 use super::obstacle::Obstacle;
-use super::{GatePlan, History, Snapshot, message};
+use super::{GatePlan, History, Snapshot, message, waits};
 use crate::gate::{AGENT, Gate, OnTimeout};
 use crate::human;
 use crate::model::state::Phase;
@@ -37,7 +37,7 @@ pub fn report(
         .iter()
         .filter(|gate| !matches!(gate.source, Source::Missing(_)) || gate.phase.is_held())
         .map(|gate| GateReport {
-            checks: checks(gate),
+            checks: checks(gate, snapshot),
             ready_label: snapshot.node.ready_label(gate.name).cloned(),
             labels_node: gate.usable().is_some_and(|gate| gate.ready_label.is_some()),
             hold: gate.record.began.map(|began| (began, gate.record.ended)),
@@ -53,7 +53,15 @@ pub fn report(
     }
 }
 
-fn checks(gate: &GatePlan<'_>) -> Vec<CheckReport> {
+fn checks(gate: &GatePlan<'_>, snapshot: &Snapshot<'_>) -> Vec<CheckReport> {
+    let mut checks = verdicts(gate);
+    for (check, waited) in checks.iter_mut().zip(waits::of(gate, snapshot.now)) {
+        check.waited = waited;
+    }
+    checks
+}
+
+fn verdicts(gate: &GatePlan<'_>) -> Vec<CheckReport> {
     if let Some(done) = gate.usable().filter(|_| gate.running().is_none()) {
         return done.checks.iter().map(CheckReport::retired).collect();
     }

@@ -1,6 +1,8 @@
 //! The parts of a gate's message that name its checks.
 
-use super::GatePlan;
+use std::time::Duration;
+
+use super::{GatePlan, waits};
 use crate::human;
 use crate::model::{CheckReport, ready_label_key};
 
@@ -10,6 +12,20 @@ const CHECKS_NAMED: usize = 5;
 
 pub fn released(gate: &GatePlan<'_>) -> String {
     let mut message = "the checks passed".to_owned();
+    if let Some(last) = waits::last_to_pass(gate)
+        && let Some((began, ended)) = gate.record.began.zip(gate.record.ended)
+    {
+        let lasted = Duration::try_from(ended.duration_since(began)).unwrap_or_default();
+        let lasted = match lasted.as_secs() {
+            0 => human::rough_duration(lasted),
+            seconds => human::duration(Duration::from_secs(seconds)),
+        };
+        let what = if gate.has_taint() { "hold" } else { "wait" };
+        message += &format!(
+            " after a {what} of {lasted}; the last to pass was {}",
+            last.name
+        );
+    }
     if let Some(value) = gate.usable().and_then(|gate| gate.ready_label.as_ref()) {
         message += &format!("; labelled {}={value}", ready_label_key(gate.name));
     }

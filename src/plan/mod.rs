@@ -35,6 +35,7 @@ mod record;
 mod release;
 mod snapshot;
 mod timeout;
+mod waits;
 
 #[cfg(test)]
 mod tests;

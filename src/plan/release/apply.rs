@@ -8,7 +8,7 @@ use crate::gate::Taint;
 use crate::model::state::Phase;
 use crate::model::{Change, RunId, ready_label_key};
 use crate::plan::obstacle::{Delay, Obstacle};
-use crate::plan::{Draft, GatePlan, History, Snapshot, hold};
+use crate::plan::{Draft, GatePlan, History, Snapshot, hold, waits};
 
 pub fn apply(
     gates: &mut [GatePlan<'_>],
@@ -128,7 +128,9 @@ impl Releases<'_, '_> {
         let Some(phase) = phase else {
             return;
         };
+        let waits_ms = waits::to_record(&self.gates[index], snapshot.now);
         let record = &mut self.gates[index].record;
+        record.waits_ms = waits_ms;
         record.end_hold(phase, snapshot.now.wall);
         record.opened = true;
         for taint in to_add {

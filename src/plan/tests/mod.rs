@@ -10,4 +10,5 @@ mod releasing;
 mod simulation;
 mod telling;
 mod timing_out;
+mod waiting;
 mod world;

@@ -183,3 +183,32 @@ fn a_time_at_the_end_of_the_calendar_does_not_hide_the_node() {
     let _agent = Agent::on(&node).start();
     await_released(&node);
 }
+
+#[test]
+fn the_release_and_the_metrics_say_what_the_hold_waited_for() {
+    let (early, late) = (Switch::passing(), Switch::failing());
+    let named =
+        |switch: &Switch, name| json!({"http": switch.url(), "interval": "100ms", "name": name});
+    let node = gated(json!({"checks": [named(&late, "late"), named(&early, "early")]}));
+    let mut agent = Agent::on(&node).listen().start();
+    let wait_of = |agent: &Agent, check: &str| {
+        let series = format!("nodegate_check_wait_seconds{{gate=\"data\",check=\"{check}\"}} ");
+        let page = agent.http_get("/metrics").1;
+        let value = page.lines().find_map(|line| line.strip_prefix(&series));
+        value.map(|value| value.parse::<f64>().unwrap())
+    };
+    eventually("the early check's wait", || {
+        wait_of(&agent, "early").is_some()
+    });
+    late.await_attempts(3);
+    assert_eq!(wait_of(&agent, "late"), None);
+
+    late.pass();
+    let condition = node.await_message("data", "Released", "after a hold of");
+    assert_says(&condition.message, "the last to pass was late");
+    assert_says(&node.await_event("Released").message, &condition.message);
+    let waits = ["early", "late"].map(|check| wait_of(&agent, check).unwrap());
+    assert!(waits[0] < waits[1], "{waits:?}");
+    agent.restart();
+    eventually_eq("the wait", || wait_of(&agent, "late"), Some(waits[1]));
+}
