@@ -175,3 +175,18 @@ fn a_multipart_etag_with_unusual_parts_needs_part_size_and_a_mismatch_mentions_e
     data.write("a", noise(2, 3000));
     data.fails(&fields, "encrypted").says("`verify: size`");
 }
+
+#[test]
+fn validate_refuses_a_setting_that_cannot_work_and_warns_of_inspect_alone() {
+    for (fields, code, said) in [
+        (json!({"manifest": "a", "partSize": 0}), 1, "above 0"),
+        (json!({"marker": "a", "partSize": "8Mi"}), 1, "no effect"),
+        (json!({"marker": "a", "appendOnly": true}), 1, "no effect"),
+        (json!({"inspect": true}), 0, "`inspect` alone passes early"),
+    ] {
+        let gate = Data::new().gate(&fields).to_string();
+        let mut validate = nodegate();
+        let output = validate.args(["validate", "-"]).run_with_input(&gate);
+        output.exits(code).says(said);
+    }
+}
