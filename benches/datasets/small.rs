@@ -153,10 +153,7 @@ pub fn inspected(bench: &Bench, dir: &Path) {
             vec![run::command("find", head, dir)]
         }],
     );
-    race(
-        "`inspect` 10,000 files",
-        ours,
-        ("`head` of each", head),
-        1.0,
-    );
+    let baseline = format!("`head` of each: {}", time(head));
+    let result = format!("{:.2}x as fast", head.div_duration_f64(ours));
+    table::note("`inspect` 10,000 files", &time(ours), &baseline, &result);
 }
