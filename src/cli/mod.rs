@@ -2,11 +2,14 @@
 
 mod cleanup;
 mod completions;
+mod doctor;
+mod explain;
 mod files;
 mod nodes;
 mod output;
 mod schema;
 mod status;
+mod survey;
 mod validate;
 
 #[cfg(target_os = "linux")]
@@ -43,7 +46,9 @@ Exit codes: 0 yes, 1 no, 2 could not tell.
 Examples:
   nodegate validate gates.yaml
   nodegate check gates.yaml
-  nodegate status --watch")]
+  nodegate status --watch
+  nodegate explain n1
+  nodegate doctor")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -56,6 +61,8 @@ enum Command {
     Wait(wait::Arguments),
     Validate(validate::Arguments),
     Status(status::Arguments),
+    Explain(explain::Arguments),
+    Doctor(doctor::Arguments),
     Cleanup(cleanup::Arguments),
     Schema(schema::Arguments),
     Completions(completions::Arguments),
@@ -151,6 +158,8 @@ fn run(command: Command) -> Answer {
             Command::Wait(arguments) => wait::run(arguments).await,
             Command::Validate(arguments) => validate::run(&arguments),
             Command::Status(arguments) => status::run(arguments).await,
+            Command::Explain(arguments) => explain::run(arguments).await,
+            Command::Doctor(arguments) => doctor::run(arguments).await,
             Command::Cleanup(arguments) => cleanup::run(arguments).await,
             Command::Schema(_) => schema::run(),
             Command::Completions(arguments) => completions::run(&arguments),

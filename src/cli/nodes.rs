@@ -1,4 +1,4 @@
-//! Which Nodes `status` and `cleanup` are about.
+//! Which Nodes a command is about.
 
 use clap::Args;
 
@@ -79,7 +79,7 @@ pub fn cannot_list(error: ApiError) -> CannotTell {
 }
 
 /// Also as `kubectl get nodes -o name` prints it.
-fn node_name(text: &str) -> Result<String, String> {
+pub fn node_name(text: &str) -> Result<String, String> {
     let bare = text.strip_prefix("node/").or(text.strip_prefix("nodes/"));
     names::object(bare.unwrap_or(text))
 }

@@ -50,11 +50,16 @@ pub fn is_unread() -> bool {
 
 /// A verdict's name, in colour and in a column.
 pub fn verdict(outcome: Outcome) -> StyledObject<String> {
-    let label = style(format!("{:<8}", format!("{outcome:?}")));
-    match outcome {
-        Outcome::Pass => label.green(),
-        Outcome::Pending => label.yellow(),
-        Outcome::Fail | Outcome::Unusable => label.red(),
+    named_verdict(&format!("{outcome:?}"))
+}
+
+/// As [`verdict`], for one that an agent has named.
+pub fn named_verdict(name: &str) -> StyledObject<String> {
+    let label = style(format!("{name:<8}"));
+    match name {
+        "Pass" => label.green(),
+        "Pending" => label.yellow(),
+        _ => label.red(),
     }
 }
 
@@ -128,6 +133,12 @@ pub fn terminal_width() -> Option<usize> {
     Some(columns.into())
 }
 
+/// Whole lines: `lead`, then someone else's `text`, wrapped so that it hangs beside the lead.
+pub fn paragraph(lead: &str, text: &str) -> String {
+    let wrapped = hang(&harmless(text), measure_text_width(lead), terminal_width());
+    format!("{lead}{wrapped}\n")
+}
+
 /// `text` as it is to be printed from column `indent` on, broken between words to fit the screen.
 pub fn hang(text: &str, indent: usize, screen: Option<usize>) -> String {
     let Some(room) = screen.map(|screen| screen.saturating_sub(indent).max(1)) else {
@@ -155,14 +166,15 @@ fn pieces(word: &str, room: usize) -> Vec<&str> {
     if measure_text_width(word) <= room {
         return vec![word];
     }
-    let (mut pieces, mut start, mut used) = (Vec::new(), 0, 0);
+    let (mut pieces, mut start) = (Vec::new(), 0);
     for (index, character) in word.char_indices() {
-        let width = measure_text_width(character.encode_utf8(&mut [0; 4]));
-        if used > 0 && used + width > room {
-            pieces.push(&word[start..index]);
-            (start, used) = (index, 0);
+        if index > start && measure_text_width(&word[start..index + character.len_utf8()]) > room {
+            // A path or a taint's key reads best when it breaks after a slash.
+            let slash = word[start..index].rfind('/').filter(|slash| *slash > 0);
+            let end = slash.map_or(index, |slash| start + slash + 1);
+            pieces.push(&word[start..end]);
+            start = end;
         }
-        used += width;
     }
     pieces.push(&word[start..]);
     pieces
@@ -199,6 +211,7 @@ mod tests {
     #[test]
     fn a_word_wider_than_the_screen_is_split_and_nothing_is_lost() {
         assert_eq!(hang("a /mnt/data b", 0, Some(4)), "a\n/mnt\n/dat\na b");
+        assert_eq!(hang("a.io/imagenet", 0, Some(9)), "a.io/\nimagenet");
         assert_eq!(hang("数据集", 0, Some(4)), "数据\n集");
     }
 }

@@ -2,6 +2,7 @@
 
 mod api;
 mod connect;
+mod inspect;
 pub mod list;
 mod observer;
 mod watch;
@@ -9,6 +10,7 @@ mod write;
 
 pub use api::Api;
 pub use connect::{Access, ConnectError};
+pub use inspect::Resource;
 pub use observer::Observer;
 pub use watch::{Update, follow};
 pub use write::EVENTS_PATH;

@@ -13,6 +13,7 @@ use crate::model::state::{Record, State};
 use crate::model::{Condition, DELETING_NODE, Node, Reason};
 
 pub const NO_AGENT: &str = "NoAgent";
+const WAITING_FOR: &str = "waiting for ";
 
 /// A gate's report, less its checks. The reason is text, since a newer agent may know more of them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -71,16 +72,36 @@ impl Row {
         Urgency::of(&self.reason)
     }
 
-    /// The message up to the end of the first check that it names, if it names more.
+    /// The message in parts: what comes before `waiting for`, and each check that it goes on to name.
     ///
-    /// Checks are listed as `NAME: WHY; NAME: WHY`.
+    /// Checks are listed as `NAME: WHY; NAME: WHY; and 3 more`, where a WHY may have a `; ` of its own.
+    pub fn clauses(&self) -> (&str, Vec<&str>) {
+        let Some((lead, list)) = self.message.split_once(WAITING_FOR) else {
+            return (&self.message, Vec::new());
+        };
+        let (mut checks, mut start) = (Vec::new(), 0);
+        for (at, separator) in list.match_indices("; ") {
+            let next = list[at + separator.len()..]
+                .split(separator)
+                .next()
+                .unwrap_or_default();
+            if next.contains(": ") || (next.starts_with("and ") && next.ends_with(" more")) {
+                checks.push(&list[start..at]);
+                start = at + separator.len();
+            }
+        }
+        checks.push(&list[start..]);
+        (lead, checks)
+    }
+
+    /// The message up to the end of the first check that it names, if it names more.
     pub fn first_check(&self) -> Option<&str> {
-        let start = self.message.find("waiting for ")?;
-        let next = self.message.match_indices("; ").find(|(at, _)| {
-            let clause = self.message[at + 2..].split("; ").next();
-            *at > start && clause.is_some_and(|clause| clause.contains(": "))
-        });
-        Some(&self.message[..next?.0])
+        match self.clauses() {
+            (lead, checks) if checks.len() > 1 => {
+                Some(&self.message[..lead.len() + WAITING_FOR.len() + checks[0].len()])
+            }
+            _ => None,
+        }
     }
 }
 
@@ -111,8 +132,7 @@ pub fn of(node: &Node, annotation_prefix: &str) -> Vec<Row> {
     };
     let has_reported = !conditions.is_empty() || !state.gates.is_empty();
     let no_agent = |name: &str, what: &str| {
-        let message =
-            format!("no agent has reported on {what}; check the agent's pod on this node");
+        let message = format!("no agent has reported on {what}; `nodegate explain` shows why");
         let since = node.metadata.creation_timestamp.filter(|_| !has_reported);
         row(name, NO_AGENT, since, &message)
     };

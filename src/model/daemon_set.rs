@@ -149,7 +149,7 @@ impl Placement {
 }
 
 /// Kubernetes, the cloud provider or Karpenter removes it by itself.
-fn is_temporary(taint: &Taint) -> bool {
+pub fn is_temporary(taint: &Taint) -> bool {
     let while_joining = [
         "node.cloudprovider.kubernetes.io/uninitialized",
         "karpenter.sh/unregistered",

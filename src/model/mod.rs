@@ -19,3 +19,5 @@ pub use objects::{
 pub use plan::{Action, ApiError, Change, DELETING_NODE, Event, NodePatch, Plan, Run, RunId};
 pub use report::{CheckReport, GateReport, Reason, Report};
 pub use verdict::{Outcome, Progress, RunVerdicts, Standing, Verdict, Verdicts};
+
+pub use objects::{Metadata, PodStatus};

@@ -20,6 +20,7 @@ use crate::gate::yaml::{self, Bounds, Node};
 use crate::gate::{Broken, Gate, Position, Problem, Variables, allow, check_gate_name, parse};
 pub use autoscalers::{ClusterAutoscaler, NodePool};
 pub use daemon_set::Agent;
+pub use flags::Flags;
 pub use setting::{Install, Platform, Setting, Spelling};
 pub use values::Values;
 use warnings::About;

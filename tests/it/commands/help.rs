@@ -9,7 +9,7 @@ fn commands() -> Vec<String> {
         .map_while(|line| Some(line.split_whitespace().next()?.to_owned()))
         .filter(|name| name != "help")
         .collect();
-    assert_eq!(names.len(), 8, "{help}");
+    assert_eq!(names.len(), 10, "{help}");
     names
 }
 

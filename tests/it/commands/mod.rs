@@ -2,6 +2,8 @@
 
 mod check;
 mod cleanup;
+mod doctor;
+mod explain;
 mod help;
 mod spellings;
 mod status;

@@ -240,6 +240,11 @@ impl Agent {
         self.prepared.write_gates(&gates.to_string());
     }
 
+    /// The pod that it stands for.
+    pub fn pod(&self) -> &Pod {
+        &self.prepared.pod
+    }
+
     pub fn token(&self) -> String {
         std::fs::read_to_string(self.prepared.dir.path().join("token")).unwrap()
     }

@@ -78,6 +78,7 @@ impl Release {
         let pod = Pod::on(node)
             .namespace(&self.name)
             .daemon_set(&self.name)
+            .label("app.kubernetes.io/name", "nodegate")
             .with(json!({"spec": {"serviceAccountName": self.name}}))
             .create();
         let token = self.request_token(

@@ -1,0 +1,277 @@
+//! Reads the cluster for `explain` and `doctor`. What cannot be read is noted, and the rest goes on.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::output;
+use crate::cluster::list::Selection;
+use crate::cluster::{Api, Resource};
+use crate::diagnose::autoscalers::{Autoscalers, Deployment, Pool};
+use crate::diagnose::install::{self, Installed, Origin, Release};
+use crate::diagnose::policies::{InForce, Policies};
+use crate::gate::Problem;
+use crate::gate::file::GatesFile;
+use crate::model::daemon_set::DaemonSet;
+use crate::model::{ApiError, Metadata, Pod, PodStatus};
+
+pub struct Survey<'a> {
+    api: &'a Api,
+    skipped: RefCell<Vec<Skipped>>,
+}
+
+/// A read that failed.
+#[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Skipped {
+    /// The right that was lacking, if that was the cause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    right: Option<String>,
+    message: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Named {
+    metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ConfigMap {
+    data: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct BoundPod {
+    metadata: Metadata,
+    spec: Binding,
+    status: PodStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Binding {
+    node_name: String,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(api: &'a Api) -> Self {
+        Self {
+            api,
+            skipped: RefCell::default(),
+        }
+    }
+
+    /// Notes a failure. `right` is what the read needs, and `loss` what goes unseen without it.
+    pub fn note<T>(&self, read: Result<T, ApiError>, right: &str, loss: &str) -> Option<T> {
+        let error = match read {
+            Ok(value) => return Some(value),
+            Err(error) => error,
+        };
+        self.skipped.borrow_mut().push(match error.code() {
+            Some(403) => Skipped {
+                right: Some(right.to_owned()),
+                message: format!("{loss}: you lack the right to {right}"),
+            },
+            _ => Skipped {
+                right: None,
+                message: format!("{loss}: {error}"),
+            },
+        });
+        None
+    }
+
+    /// Everything that was noted, which is also printed as warnings.
+    pub fn finish(self) -> Vec<Skipped> {
+        let mut all = self.skipped.into_inner();
+        all.sort();
+        all.dedup();
+        for skipped in &all {
+            output::warning(&skipped.message);
+        }
+        all
+    }
+
+    /// The inner `None` means that the cluster does not have this API.
+    async fn list<T: DeserializeOwned>(
+        &self,
+        resource: Resource,
+        loss: &str,
+    ) -> Option<Option<Vec<T>>> {
+        let read = self
+            .api
+            .list_of(resource, None, &Selection::default())
+            .await;
+        self.note(read, &format!("list {resource}"), loss)
+    }
+
+    async fn names(&self, resource: Resource, loss: &str) -> Option<Option<BTreeSet<String>>> {
+        let objects = self.list::<Named>(resource, loss).await?;
+        Some(objects.map(|objects| {
+            objects
+                .into_iter()
+                .map(|object| object.metadata.name)
+                .collect()
+        }))
+    }
+
+    pub async fn daemon_sets(&self) -> Option<Vec<DaemonSet>> {
+        self.list(
+            Resource::DAEMON_SETS,
+            "the DaemonSets that gates wait for are not judged",
+        )
+        .await?
+    }
+
+    pub async fn namespaces(&self) -> Option<BTreeSet<String>> {
+        self.names(
+            Resource::NAMESPACES,
+            "the namespaces in `pod` checks are not judged",
+        )
+        .await?
+    }
+
+    /// Each install, with its gates file and its pods: those on `node`, or all.
+    pub async fn releases(&self, node: Option<&str>) -> Option<Vec<Release>> {
+        let ours = Selection {
+            labels: install::LABEL.to_owned(),
+            ..Selection::default()
+        };
+        let read = self.api.list_of(Resource::DAEMON_SETS, None, &ours).await;
+        let objects = self.note(
+            read,
+            &format!("list {}", Resource::DAEMON_SETS),
+            "the agents and their gates file are not known",
+        )??;
+        let mut releases: Vec<Release> = objects
+            .into_iter()
+            .filter_map(Release::from_daemon_set)
+            .collect();
+        for release in &mut releases {
+            if let Origin::Installed(installed) = &mut release.origin {
+                if release.file.is_none() {
+                    release.file = self.gates_file(installed).await;
+                }
+                installed.pods = self.pods(installed, node).await;
+            }
+        }
+        Some(releases)
+    }
+
+    async fn gates_file(&self, installed: &Installed) -> Option<Result<GatesFile, Problem>> {
+        let (namespace, loss) = (&installed.namespace, "the gates file is not known");
+        let Some((name, key)) = &installed.gates_source else {
+            let message = format!(
+                "{loss}: {namespace}/{} does not take it from a ConfigMap",
+                installed.name
+            );
+            self.skipped.borrow_mut().push(Skipped {
+                right: None,
+                message,
+            });
+            return None;
+        };
+        let read = self
+            .api
+            .get_of::<ConfigMap>(Resource::CONFIG_MAPS, namespace, name)
+            .await;
+        let config_map = self.note(read, &format!("get configmaps in {namespace}"), loss)?;
+        Some(
+            match config_map
+                .as_ref()
+                .and_then(|config_map| config_map.data.get(key))
+            {
+                Some(text) => GatesFile::parse(text),
+                None => Err(Problem::general(format!(
+                    "there is no ConfigMap {namespace}/{name} with the key {key}"
+                ))),
+            },
+        )
+    }
+
+    async fn pods(
+        &self,
+        installed: &Installed,
+        node: Option<&str>,
+    ) -> Option<BTreeMap<String, Pod>> {
+        let namespace = &installed.namespace;
+        let selection = Selection {
+            labels: install::LABEL.to_owned(),
+            ..node.map(Selection::on_node).unwrap_or_default()
+        };
+        let read = self
+            .api
+            .list_of::<BoundPod>(Resource::PODS, Some(namespace), &selection)
+            .await;
+        let pods = self.note(
+            read,
+            &format!("list pods in {namespace}"),
+            "the agents' pods are not known",
+        )??;
+        let pods = pods.into_iter().map(
+            |BoundPod {
+                 metadata,
+                 spec,
+                 status,
+             }| (spec.node_name, Pod { metadata, status }),
+        );
+        Some(
+            pods.filter(|(_, pod)| pod.is_live() && pod.daemon_set() == Some(&installed.name))
+                .collect(),
+        )
+    }
+
+    pub async fn policies(&self) -> Policies {
+        let in_force = async |[policies, bindings]: [Resource; 2]| {
+            let loss = "the admission policies are not judged";
+            match tokio::join!(self.names(policies, loss), self.names(bindings, loss)) {
+                (Some(Some(policies)), Some(Some(bindings))) => {
+                    InForce::Named(&policies & &bindings)
+                }
+                (Some(None), _) => InForce::NoApi,
+                _ => InForce::Unknown,
+            }
+        };
+        let (validating, mutating) =
+            tokio::join!(in_force(Resource::VALIDATING), in_force(Resource::MUTATING));
+        Policies {
+            validating,
+            mutating,
+        }
+    }
+
+    pub async fn autoscalers(&self) -> Autoscalers {
+        let (deployments, node_pools) = tokio::join!(
+            self.list(
+                Resource::DEPLOYMENTS,
+                "Cluster Autoscaler's flags are not known"
+            ),
+            self.list(Resource::NODE_POOLS, "Karpenter's NodePools are not judged"),
+        );
+        let deployments: Vec<Deployment> = deployments.flatten().unwrap_or_default();
+        let cluster_autoscaler = deployments.iter().find_map(Deployment::cluster_autoscaler);
+        let has_status = cluster_autoscaler.is_none() && {
+            let read = self
+                .api
+                .get_of::<Named>(
+                    Resource::CONFIG_MAPS,
+                    "kube-system",
+                    "cluster-autoscaler-status",
+                )
+                .await;
+            let loss = "a Cluster Autoscaler that runs outside the cluster would not be seen";
+            self.note(read, "get configmaps in kube-system", loss)
+                .flatten()
+                .is_some()
+        };
+        let pools = node_pools.flatten().unwrap_or_default();
+        Autoscalers {
+            cluster_autoscaler,
+            has_status,
+            pools: pools.iter().filter_map(Pool::of).collect(),
+        }
+    }
+}
