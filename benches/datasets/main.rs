@@ -14,6 +14,7 @@ mod cold;
 mod data;
 mod growing;
 mod large;
+mod listing;
 mod run;
 mod small;
 mod store;
@@ -31,6 +32,7 @@ const PARTS: &[Part] = &[
     ("large", large::sha256),
     ("small", small::verified_then_stalled),
     ("million", small::a_million),
+    ("listing", listing::a_million_objects),
     ("etags", large::etags),
     ("inspect", small::inspected),
     ("blake3", large::one_blake3_file),

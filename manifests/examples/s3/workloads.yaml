@@ -29,7 +29,7 @@ spec:
       automountServiceAccountToken: false
       initContainers:
         - name: download
-          image: docker.io/amazon/aws-cli:latest
+          image: docker.io/amazon/aws-cli:2.31.0
           env:
             - {name: BUCKET, value: my-bucket} # yours
             - {name: PREFIX, value: sets/v2/} # ends with a slash
