@@ -7,7 +7,6 @@ use std::collections::HashMap;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -80,7 +79,6 @@ pub struct Watch {
 struct Listener {
     changes: &'static [Change],
     callback: Box<dyn Fn(Event) + Send + Sync>,
-    active: AtomicBool,
 }
 
 struct Instance {
@@ -113,7 +111,6 @@ impl Watch {
         let listener = Arc::new(Listener {
             changes,
             callback: Box::new(callback),
-            active: AtomicBool::new(true),
         });
         // By descriptor, as the path may lead somewhere else by now.
         let path = format!("/proc/self/fd/{}", directory.as_fd().as_raw_fd());
@@ -136,11 +133,6 @@ impl Watch {
                 });
             }
         }
-    }
-
-    /// False once the directory has been deleted or unmounted.
-    pub fn is_active(&self) -> bool {
-        self.listener.active.load(Ordering::Relaxed)
     }
 }
 
@@ -230,7 +222,6 @@ impl Instance {
             }
         };
         for listener in listeners {
-            listener.active.fetch_and(!ended, Ordering::Relaxed);
             let happened = |change: &Change| change.flags().bits() & flags.bits() != 0;
             let change = if ended || overflowed {
                 Some(Change::Lost)
@@ -281,11 +272,9 @@ mod tests {
     #[test]
     fn a_watch_says_when_its_directory_is_gone() {
         let dir = tempfile::tempdir().unwrap();
-        let (watch, events) = record(dir.path(), Change::ENTRIES);
-        assert!(watch.is_active());
+        let (_watch, events) = record(dir.path(), Change::ENTRIES);
         dir.close().unwrap();
         let last = events.recv_timeout(Duration::from_secs(30));
         assert_eq!(last.as_deref(), Ok("Lost "));
-        assert!(!watch.is_active());
     }
 }
