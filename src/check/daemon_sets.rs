@@ -6,9 +6,11 @@
 use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
+use tokio::task::JoinHandle;
 
 use super::tools::cluster;
 use super::{Attempt, Context, Probe, ProbeResult, pod, verdict_of};
+use crate::cluster::Api;
 use crate::cluster::list::Selection;
 use crate::fs::lock;
 use crate::gate::kind::cluster::{DaemonSets as Spec, PodState};
@@ -25,6 +27,9 @@ pub struct DaemonSets {
     spec: Spec,
     context: Context,
     list: Option<List>,
+    /// A task, so that it ends even if the attempt is dropped, as when another member of an `anyOf`
+    /// passes. Otherwise every attempt would start a list.
+    listing: Option<JoinHandle<List>>,
     passed: bool,
 }
 
@@ -44,53 +49,14 @@ struct Entry {
     placement: Placement,
 }
 
-impl Probe for DaemonSets {
-    fn attempt(&mut self, attempt: Attempt) -> BoxFuture<'_, Verdict> {
-        Box::pin(async move {
-            let must_list = self.list.as_ref().is_none_or(|list| {
-                Instant::now() >= list.due || (attempt.urgent && list.result.is_ok())
-            });
-            if must_list {
-                self.refresh(attempt.urgent).await;
-            }
-            let mut verdict = verdict_of(self.evaluate());
-            if !must_list && self.passed && verdict.outcome == Outcome::Fail {
-                // The pod may have gone because its DaemonSet was deleted or edited.
-                self.refresh(true).await;
-                verdict = verdict_of(self.evaluate());
-            } else if !must_list {
-                verdict.observed = self.list.as_ref().map(|list| list.requested);
-            }
-            self.passed = verdict.outcome == Outcome::Pass;
-            verdict
-        })
-    }
-
-    /// A slow API server is no `Fail`, and each call to it has a deadline of its own.
-    fn keeps_time(&self) -> bool {
-        true
-    }
-}
-
-impl DaemonSets {
-    pub fn new(spec: Spec, context: Context) -> Self {
-        Self {
-            spec,
-            context,
-            list: None,
-            passed: false,
-        }
-    }
-
-    /// Only a list that a decision waits for is `consistent`. The others come from the API
-    /// server's cache.
-    async fn refresh(&mut self, consistent: bool) {
-        let Some(api) = &self.context.api else { return };
+impl List {
+    /// `failures` counts the failed lists in a row before this one.
+    async fn fetch(api: &Api, spec: &Spec, consistent: bool, failures: u32) -> Self {
         let Spec {
             namespaces,
             selector,
             except,
-        } = &self.spec;
+        } = spec;
         let path = match &namespaces[..] {
             [only] => format!("/apis/apps/v1/namespaces/{only}/daemonsets"),
             _ => DaemonSet::PATH.to_owned(),
@@ -103,8 +69,7 @@ impl DaemonSets {
             ..Selection::default()
         };
         let requested = Instant::now();
-        // The first may be the only one, if it passes while every other check already does.
-        let listed = if consistent || self.list.is_none() {
+        let listed = if consistent {
             api.list_at(&path, &selection).await
         } else {
             api.list_cached(&path, &selection, "0").await
@@ -122,7 +87,7 @@ impl DaemonSets {
         let (failures, wait) = match &listed {
             Ok(_) => (0, PERIOD.mul_f64(0.8 + 0.4 * fastrand::f64())),
             Err(error) => {
-                let failures = self.list.as_ref().map_or(0, |list| list.failures) + 1;
+                let failures = failures + 1;
                 (
                     failures,
                     Backoff::OUTAGE.after(failures, error.retry_after(), fastrand::f64()),
@@ -139,12 +104,83 @@ impl DaemonSets {
             entries.shrink_to_fit();
             entries
         });
-        self.list = Some(List {
+        List {
             result,
             requested,
             due: Instant::now() + wait,
             failures,
-        });
+        }
+    }
+}
+
+impl Probe for DaemonSets {
+    fn attempt(&mut self, attempt: Attempt) -> BoxFuture<'_, Verdict> {
+        Box::pin(async move {
+            let began = Instant::now();
+            self.await_list().await;
+            if self
+                .list
+                .as_ref()
+                .is_none_or(|list| began >= list.due || (attempt.urgent && list.result.is_ok()))
+            {
+                self.refresh(attempt.urgent).await;
+            }
+            let mut verdict = verdict_of(self.evaluate());
+            if self.listed_before(began).is_some()
+                && self.passed
+                && verdict.outcome == Outcome::Fail
+            {
+                // The pod may have gone because its DaemonSet was deleted or edited.
+                self.refresh(true).await;
+                verdict = verdict_of(self.evaluate());
+            }
+            verdict.observed = self.listed_before(began);
+            self.passed = verdict.outcome == Outcome::Pass;
+            verdict
+        })
+    }
+
+    /// A slow API server is no `Fail`, and each call to it has a deadline of its own.
+    fn keeps_time(&self) -> bool {
+        true
+    }
+}
+
+impl DaemonSets {
+    pub fn new(spec: Spec, context: Context) -> Self {
+        Self {
+            spec,
+            context,
+            list: None,
+            listing: None,
+            passed: false,
+        }
+    }
+
+    /// Only a list that a decision waits for is `consistent`. The others come from the API
+    /// server's cache.
+    async fn refresh(&mut self, consistent: bool) {
+        let Some(api) = &self.context.api else { return };
+        // The first may be the only one, if it passes while every other check already does.
+        let consistent = consistent || self.list.is_none();
+        let failures = self.list.as_ref().map_or(0, |list| list.failures);
+        let (api, spec) = (api.clone(), self.spec.clone());
+        self.listing = Some(tokio::spawn(async move {
+            List::fetch(&api, &spec, consistent, failures).await
+        }));
+        self.await_list().await;
+    }
+
+    async fn await_list(&mut self) {
+        if let Some(listing) = &mut self.listing {
+            self.list = listing.await.ok();
+            self.listing = None;
+        }
+    }
+
+    fn listed_before(&self, moment: Instant) -> Option<Instant> {
+        let requested = self.list.as_ref()?.requested;
+        (requested < moment).then_some(requested)
     }
 
     fn entries(&self) -> Result<&[Entry], Verdict> {

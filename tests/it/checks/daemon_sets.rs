@@ -155,6 +155,19 @@ fn they_are_listed_seldom_never_watched_and_afresh_before_a_release() {
 }
 
 #[test]
+fn beside_a_quicker_member_of_any_of_they_are_not_listed_at_every_attempt() {
+    let quicker = Switch::passing();
+    let any_of = json!({"anyOf": [{"daemonSets": {"selector": "app=none"}}, {"http": quicker.url()}], "interval": "50ms"});
+    let node = held_by([any_of, never()]);
+    let proxy = Proxy::to(cluster());
+    proxy.add(Rule::on(is_list).before(|_| std::thread::sleep(Duration::from_secs(1))));
+    let _agent = Agent::on(&node).values(allowed()).through(&proxy).start();
+    quicker.await_attempts(10);
+    let lists = proxy.matching(is_list).len();
+    assert!(lists <= 2, "{lists} lists");
+}
+
+#[test]
 fn a_daemon_set_that_is_deleted_does_not_hold_a_running_node_again() {
     let namespace = cluster().namespace(json!({}));
     create(cluster(), &namespace, "old", tolerant());
