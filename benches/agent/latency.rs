@@ -1,4 +1,4 @@
-//! How soon one node is released. The contestants take turns, and one watcher times them all.
+//! How soon one node is released, and how soon a pod learns of it. The contestants take turns.
 
 use std::process::Command;
 use std::thread::sleep;
@@ -88,6 +88,32 @@ pub fn from_start() {
     });
     let work = "process start to taint gone, p50";
     table::race(work, ours.0, ("one `kubectl taint`", kubectl.0), 3.0);
+}
+
+/// What an init container adds to a pod's start where there is nothing to wait for.
+pub fn asking_a_ready_node() {
+    let stage = Stage::new();
+    stage.write_marker();
+    let node = stage.node(&[]);
+    let agent = stage.agent(&node).start();
+    node.await_event("Released");
+    let address = agent.address().to_string();
+    // The harness polls for a process's end, which is too coarse for this.
+    let to_exit = |command: &mut Command| {
+        let began = Instant::now();
+        assert!(command.output().unwrap().status.success());
+        began.elapsed()
+    };
+    let curl = tool("curl").get_program().to_owned();
+    let url = format!("http://{address}/gates/{GATE}");
+    let [ours, curl] = percentiles(|| {
+        [
+            to_exit(nodegate().args(["wait", "--agent", &address, "--gate", GATE])),
+            to_exit(Command::new(&curl).env_clear().args(["-fsS", &url])),
+        ]
+    });
+    let work = "`wait --agent` on a ready node, start to exit, p50";
+    table::race(work, ours.0, ("one `curl` of the same route", curl.0), 1.0);
 }
 
 /// As an administrator, since it reads the Node with a verb that the agent lacks.

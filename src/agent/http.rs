@@ -1,4 +1,4 @@
-//! `/healthz`, `/readyz`, `/status` and `/metrics`.
+//! `/healthz`, `/readyz`, `/status`, `/metrics` and `/gates/NAME`.
 //!
 //! On the host network anyone can reach these, so a connection gets one short request, little
 //! memory and little time.
@@ -22,6 +22,7 @@ use tracing_appender::non_blocking::ErrorCounter;
 use super::{Status, metrics};
 use crate::cluster::Api;
 use crate::human;
+use crate::model::Passes;
 
 const CONNECTION_TIME: Duration = Duration::from_secs(10);
 const MOST_CONNECTIONS: usize = 64;
@@ -112,7 +113,11 @@ impl Endpoints {
                 reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, otherwise)
             }
         };
-        match request.uri().path() {
+        let path = request.uri().path();
+        if let Some(name) = path.strip_prefix("/gates/") {
+            return gate(status.passes.as_ref(), name);
+        }
+        match path {
             "/healthz" => probe(
                 status
                     .busy_since
@@ -138,8 +143,28 @@ impl Endpoints {
             _ => reply(
                 StatusCode::NOT_FOUND,
                 TEXT,
-                "try /healthz, /readyz, /status or /metrics\n",
+                "try /healthz, /readyz, /status, /metrics or /gates/NAME\n",
             ),
+        }
+    }
+}
+
+/// `passes` is `None` while there is no Node.
+fn gate(passes: Option<&Passes>, name: &str) -> Response<String> {
+    let not_yet = |why: &str| reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("{why}\n"));
+    let Some(passes) = passes else {
+        return not_yet("the Node has not been read yet");
+    };
+    match (passes.by_gate.get(name), &passes.incomplete) {
+        (Some(Ok(())), _) => reply(StatusCode::OK, TEXT, "ok\n"),
+        (Some(Err(why)), _) | (None, Some(why)) => not_yet(why),
+        (None, None) => {
+            let names: Vec<&str> = passes.by_gate.keys().map(String::as_str).collect();
+            let body = match names.join(", ").as_str() {
+                "" => "this node has no gates\n".to_owned(),
+                names => format!("this node has no such gate, only: {names}\n"),
+            };
+            reply(StatusCode::NOT_FOUND, TEXT, body)
         }
     }
 }

@@ -26,7 +26,7 @@ pub use signals::Signals;
 use crate::check::{Context, Runner};
 use crate::cluster::{Access, Api, ConnectError, Observer};
 use crate::gate::Allow;
-use crate::model::{Action, ApiError, Facts, Node, Plan, Report};
+use crate::model::{Action, ApiError, Facts, Node, Passes, Plan, Report};
 use crate::plan::{History, Inputs, Now, plan};
 use actor::Actor;
 use gates::GateCache;
@@ -36,6 +36,8 @@ use gates_file::Loaded;
 const WATCH_LAG: Duration = Duration::from_millis(500);
 /// How long it then waits for that reading.
 const READ_AGAIN: Duration = Duration::from_secs(5);
+/// A container sees the host's.
+const KERNEL_BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
 pub struct Settings {
     pub node_name: String,
@@ -63,6 +65,7 @@ pub enum StartError {
 struct Status {
     node_read: bool,
     report: Report,
+    passes: Option<Passes>,
     /// Since when the loop has been at work on one step, unless it is waiting for a change.
     busy_since: Option<Instant>,
 }
@@ -114,6 +117,7 @@ async fn serve(
         actor: Actor::new(api, settings.dry_run),
         facts: observer.facts(),
         history: History::default(),
+        kernel_boot: kernel_boot(),
         node_missing: false,
         node_name: settings.node_name,
         observer,
@@ -123,6 +127,15 @@ async fn serve(
     loop {
         agent.step().await;
     }
+}
+
+fn kernel_boot() -> Option<String> {
+    let id = std::fs::read_to_string(KERNEL_BOOT_ID).inspect_err(|error| {
+        tracing::warn!(
+            "cannot read {KERNEL_BOOT_ID}, so `boot` gates are checked again at each start: {error}"
+        );
+    });
+    Some(id.ok()?.trim().to_owned()).filter(|id| !id.is_empty())
 }
 
 struct Agent {
@@ -136,6 +149,7 @@ struct Agent {
     history: History,
     actor: Actor,
     status: watch::Sender<Status>,
+    kernel_boot: Option<String>,
     node_missing: bool,
 }
 
@@ -145,7 +159,7 @@ impl Agent {
         let plan = self.plan(&facts);
         self.runner.run(&plan.runs);
         self.observer.set_interest(plan.interest);
-        self.publish(&facts, &plan.report);
+        self.publish(&facts, plan.report, plan.passes);
 
         if let Some(node) = &facts.node {
             self.actor.announce(node, plan.events);
@@ -173,6 +187,7 @@ impl Agent {
             facts,
             verdicts: &self.runner.verdicts(),
             allow: &self.allow,
+            kernel_boot: self.kernel_boot.as_deref(),
         };
         plan(
             inputs,
@@ -184,7 +199,7 @@ impl Agent {
         )
     }
 
-    fn publish(&mut self, facts: &Facts, report: &Report) {
+    fn publish(&mut self, facts: &Facts, report: Report, passes: Option<Passes>) {
         let missing = facts.node.is_none() && (facts.in_touch.is_ok() || self.node_missing);
         if missing && !self.node_missing {
             tracing::warn!(
@@ -199,7 +214,8 @@ impl Agent {
             let node_read = status.node_read || facts.node.is_some();
             *status = Status {
                 node_read,
-                report: report.clone(),
+                report,
+                passes,
                 busy_since: Some(Instant::now()),
             };
         });

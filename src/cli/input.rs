@@ -23,7 +23,7 @@ pub struct Input {
 
     /// Use only this gate of a gates file
     #[arg(long, value_name = "NAME")]
-    gate: Option<String>,
+    pub gate: Option<String>,
 
     /// The Node for selectors, cluster checks, $(NODE_NAME) and $(NODE_IP)
     #[arg(long, env = "NODE_NAME", value_name = "NAME")]

@@ -35,14 +35,18 @@ struct Row {
 
 impl Display {
     pub fn new(gates: &[Arc<Gate>]) -> Self {
-        let bars = Some(MultiProgress::with_draw_target(ProgressDrawTarget::stdout()))
-            .filter(|bars| !bars.is_hidden());
         let labels = gates.iter().flat_map(|gate| {
             gate.checks.iter().map(move |check| match gates {
                 [_] => check.name.clone(),
                 _ => format!("{}: {}", gate.name, check.name),
             })
         });
+        Self::with_rows(labels)
+    }
+
+    pub fn with_rows(labels: impl IntoIterator<Item = String>) -> Self {
+        let bars = Some(MultiProgress::with_draw_target(ProgressDrawTarget::stdout()))
+            .filter(|bars| !bars.is_hidden());
         let row = |label: String| {
             let label = human::line(&label, usize::MAX);
             let bar = bars
@@ -60,7 +64,7 @@ impl Display {
             }
         };
         Self {
-            rows: labels.map(row).collect(),
+            rows: labels.into_iter().map(row).collect(),
             bars,
         }
     }

@@ -28,7 +28,7 @@ pub mod taint;
 pub mod text;
 mod types;
 pub mod ungated;
-mod units;
+pub mod units;
 mod variables;
 pub mod yaml;
 

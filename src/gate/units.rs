@@ -124,7 +124,7 @@ impl Field<'_> {
     }
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     let (number, unit) = split_number(text);
     let shown = quoted(text);
     match (number.parse::<f64>(), unit.trim()) {

@@ -17,7 +17,7 @@ pub use objects::{
     CONDITION_PREFIX, Condition, CsiNode, Node, Object, Pod, ResourceSlice, ready_label_key,
 };
 pub use plan::{Action, ApiError, Change, DELETING_NODE, Event, NodePatch, Plan, Run, RunId};
-pub use report::{CheckReport, GateReport, Reason, Report};
+pub use report::{CheckReport, GateReport, Passes, Reason, Report};
 pub use verdict::{Outcome, Progress, RunVerdicts, Standing, Verdict, Verdicts};
 
 pub use objects::{Metadata, PodStatus};

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Condition, Interest, Report};
+use super::{Condition, Interest, Passes, Report};
 use crate::gate::{Gate, Taint};
 
 #[derive(Clone, Debug, Default)]
@@ -20,6 +20,8 @@ pub struct Plan {
     /// When to plan again if nothing else happens.
     pub wake: Option<Instant>,
     pub report: Report,
+    /// `None` while there is no Node.
+    pub passes: Option<Passes>,
 }
 
 /// A call to the API server about the Node that was planned for, at that `resourceVersion`.

@@ -1,5 +1,6 @@
 //! How gates stand. Conditions, `/status`, metrics and `-o json` all render this.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -57,6 +58,15 @@ pub struct CheckReport {
     pub waited: Option<Duration>,
     #[serde(skip)]
     pub progress: Option<Progress>,
+}
+
+/// Which gates have passed, for the pods that wait for one.
+#[derive(Clone, Debug, Default)]
+pub struct Passes {
+    /// For a gate that has not passed, the reason.
+    pub by_gate: BTreeMap<String, Result<(), String>>,
+    /// Why the node may have more gates than these.
+    pub incomplete: Option<String>,
 }
 
 impl CheckReport {

@@ -38,6 +38,9 @@ pub struct Record {
     pub mode: Mode,
     #[serde(default, skip_serializing_if = "is_default")]
     pub boot: String,
+    /// The boot in which the checks passed, where that is not `boot`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub passed_boot: Option<String>,
     /// Counts the holds that need fresh verdicts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub round: u32,
@@ -102,6 +105,11 @@ impl Phase {
 }
 
 impl Record {
+    /// For a gate that has passed, the ID of the boot in which it did.
+    pub fn passed_in(&self) -> &str {
+        self.passed_boot.as_ref().unwrap_or(&self.boot)
+    }
+
     pub fn begin_hold(&mut self, phase: Phase, now: Timestamp) {
         (self.phase, self.began, self.ended) = (phase, Some(now), None);
         self.stop_clock();

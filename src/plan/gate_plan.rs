@@ -26,6 +26,8 @@ pub struct GatePlan<'a> {
     /// The record's phase before this plan releases anything. Conditions follow this one, so that
     /// they never announce a release that has not been written.
     pub phase: Phase,
+    /// Its pass is from before the machine booted, so the checks run although it is released.
+    pub pass_is_outdated: bool,
     pub run: RunId,
     /// When this process began the run.
     pub run_began: Instant,
@@ -99,6 +101,7 @@ impl<'a> GatePlan<'a> {
             apparent_pattern,
             phase: record.phase,
             record,
+            pass_is_outdated: false,
             run: RunId::default(),
             run_began: snapshot.now.instant,
             checks: Checks::default(),
@@ -123,8 +126,9 @@ impl<'a> GatePlan<'a> {
 
     /// The gate, if its checks should be running.
     pub fn running(&self) -> Option<&'a Arc<Gate>> {
+        let is_done = self.phase == Phase::Passed && !self.pass_is_outdated;
         self.usable()
-            .filter(|gate| self.phase != Phase::Passed || gate.mode == Mode::Continuous)
+            .filter(|gate| !is_done || gate.mode == Mode::Continuous)
     }
 
     /// False for `taint: none`. Such a gate goes through the phases of a hold without holding anything.
@@ -203,10 +207,11 @@ impl<'a> GatePlan<'a> {
         Some(Run {
             gate: self.running()?.clone(),
             id: self.run,
-            released: matches!(
-                self.phase,
-                Phase::Passed | Phase::ReleasedOnTimeout | Phase::ReleasedByHand
-            ),
+            released: !self.pass_is_outdated
+                && matches!(
+                    self.phase,
+                    Phase::Passed | Phase::ReleasedOnTimeout | Phase::ReleasedByHand
+                ),
             looks: readiness::looks(self.name, rechecks),
         })
     }

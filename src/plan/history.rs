@@ -79,6 +79,8 @@ struct GateHistory {
     run: RunId,
     began: Instant,
     clock: Clock,
+    /// The start of the latest streak in which a last look has shown the checks to pass together.
+    passed_together: Option<Instant>,
     pace: ConditionPace,
 }
 
@@ -291,6 +293,7 @@ impl History {
             run,
             began: now,
             clock: Clock::default(),
+            passed_together: None,
             pace: ConditionPace::default(),
         };
         self.gates.insert(name.to_owned(), fresh);
@@ -307,6 +310,16 @@ impl History {
     pub(super) fn set_clock(&mut self, name: &str, clock: Clock) {
         if let Some(gate) = self.gates.get_mut(name) {
             gate.clock = clock;
+        }
+    }
+
+    pub(super) fn passed_together(&self, name: &str) -> Option<Instant> {
+        self.gates.get(name)?.passed_together
+    }
+
+    pub(super) fn note_passed_together(&mut self, name: &str, since: Instant) {
+        if let Some(gate) = self.gates.get_mut(name) {
+            gate.passed_together = Some(since);
         }
     }
 

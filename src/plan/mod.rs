@@ -11,6 +11,7 @@
 //! | `timeout` | which holds have lasted too long |
 //! | `release` | which taints come off, and which ready labels go on |
 //! | `label` | which ready labels come off |
+//! | `passes` | which gates count as passed, for the pods that ask |
 //! | `protection`, `patch` | scale-down protection, and the patch that says all of the above |
 //! | `deletion` | whether a stuck node goes |
 //! | `explain`, `agent`, `conditions` | what people are told, and when |
@@ -28,6 +29,7 @@ mod label;
 mod message;
 mod obstacle;
 mod pacing;
+mod passes;
 mod patch;
 mod protection;
 pub mod readiness;
@@ -63,10 +65,14 @@ pub fn plan(inputs: Inputs<'_>, history: &mut History, now: Now) -> Plan {
     for gate in &mut gates {
         plan_holds(gate, snapshot, history, &mut draft);
         plan_timeout(gate, snapshot, history, &mut draft);
+        passes::confirm(gate, snapshot, history, &mut draft);
     }
     history.keep_gates(|name| gates.iter().any(|gate| gate.name == name));
     release::apply(&mut gates, snapshot, history, &mut draft);
     label::apply(&mut gates, snapshot, history, &mut draft);
+    for gate in &mut gates {
+        gate.record.passed_boot = passes::passed_boot(gate, snapshot, history);
+    }
     let node_patch = patch::decide(&gates, snapshot, history, &draft);
     let node_patch = draft.accept(node_patch);
     let deletion = plan_deletion(&mut gates, snapshot, history, &mut draft);
@@ -95,6 +101,7 @@ pub fn plan(inputs: Inputs<'_>, history: &mut History, now: Now) -> Plan {
             .collect(),
         interest,
         wake: draft.wake,
+        passes: Some(passes::of(&gates, &report, snapshot, history)),
         report,
     }
 }
@@ -117,6 +124,7 @@ fn plan_holds<'a>(
     }
     let run = gate.run_id(snapshot);
     let began = history.enter_run(gate.name, run, snapshot.now.instant);
+    gate.pass_is_outdated = passes::is_outdated(gate, snapshot, history);
     gate.take_verdicts(run, began, snapshot.verdicts);
     if hold::has_failed(gate) && gate.hold_obstacle.is_none() {
         hold::apply(gate, Phase::HeldForFailure, snapshot, history, draft);

@@ -14,6 +14,8 @@ pub struct Inputs<'a> {
     pub facts: &'a Facts,
     pub verdicts: &'a Verdicts,
     pub allow: &'a Allow,
+    /// The kernel's own boot ID, if it can be read. The Node shows it only once the kubelet has reported.
+    pub kernel_boot: Option<&'a str>,
 }
 
 /// One moment by both clocks. The wall clock can step, so it is used only for what is written down.
@@ -35,6 +37,7 @@ pub struct Snapshot<'a> {
     pub facts: &'a Facts,
     pub verdicts: &'a Verdicts,
     pub allow: &'a Allow,
+    pub kernel_boot: Option<&'a str>,
     pub node: &'a Node,
     /// The state annotation, as the Node has it.
     pub stored: State,
@@ -52,6 +55,7 @@ impl<'a> Snapshot<'a> {
             facts: inputs.facts,
             verdicts: inputs.verdicts,
             allow: inputs.allow,
+            kernel_boot: inputs.kernel_boot,
             node,
             stored: State::of(node),
             doubt: inputs.gates.doubt(),

@@ -16,3 +16,4 @@ mod examples;
 mod harness;
 mod tools;
 mod wait;
+mod wait_agent;

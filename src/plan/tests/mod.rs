@@ -4,6 +4,7 @@ mod deleting;
 mod holding_again;
 mod labelling;
 mod last_look;
+mod passing;
 mod promises;
 mod properties;
 mod releasing;

@@ -418,6 +418,25 @@ impl Promises {
         assert!(rebooted || failing, "{added} went on a healthy node");
     }
 
+    /// An agent that has caught up tells pods of a pass only if each check has really passed at some
+    /// time: in this boot, where the mode minds that.
+    pub fn pods_are_never_early(&self, world: &World, agent: &Agent) {
+        let passed = (self.intents.values()).filter(|gate| agent.says_passed(gate.name));
+        for gate in passed {
+            let has_passed = |check: &&str| {
+                let changes = world.timeline.iter().map(|(at, ..)| *at);
+                (changes.filter(|at| gate.mode == "startup" || *at > world.booted))
+                    .chain([world.booted])
+                    .any(|at| world.outcome_at(check, at) == Outcome::Pass)
+            };
+            assert!(
+                gate.flaw.is_none() && gate.checks.iter().all(has_passed),
+                "pods are told that {} has passed",
+                gate.name
+            );
+        }
+    }
+
     /// Once the agents have had their time: every gate that holds says so, and says why.
     pub fn never_stuck_in_silence(&self, world: &World) {
         for gate in self

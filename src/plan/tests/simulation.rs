@@ -164,6 +164,10 @@ impl Simulation {
             world.deliver(agent);
         }
         world.think(agent);
+        if !lags && world.reachable {
+            self.promises
+                .pods_are_never_early(world, &world.agents[agent]);
+        }
         if world.agents[agent].in_flight.is_none() {
             for (run, index, _) in world.due(agent).into_iter().filter(|_| self.rng.bool()) {
                 world.attempt(agent, run, index);
@@ -257,7 +261,11 @@ impl Simulation {
                     });
             }
             7 => {
-                world.reboot();
+                match rng.u8(..4) {
+                    0 => world.boot_kernel(),
+                    1 => world.report_boot(),
+                    _ => world.reboot(),
+                };
             }
             8 => {
                 let agent = rng.usize(..world.agents.len());
@@ -303,6 +311,7 @@ impl Simulation {
     fn calm_down(&mut self) {
         self.world
             .refuse(|_, _| None)
+            .report_boot()
             .remove_taint("karpenter.sh/unregistered:NoExecute")
             .reachable = true;
         self.run(4 * MINUTE);
@@ -340,6 +349,9 @@ impl Simulation {
         }
         for gate in self.promises.intents.values() {
             self.world.expect_label(gate.name, gate.label);
+        }
+        for (agent, gate) in self.world.agents.iter().zip(self.promises.intents.keys()) {
+            assert!(agent.says_passed(gate), "pods still wait for {gate}");
         }
         assert!(!self.world.state().protecting);
         assert_eq!(

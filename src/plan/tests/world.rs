@@ -62,6 +62,8 @@ type Admission = Box<dyn Fn(&Action, &Node) -> Option<ApiError>>;
 pub struct World {
     pub node: Node,
     pub deleted: bool,
+    pub booted: Instant,
+    pub kernel_boot: Option<String>,
     pub pods: Vec<Pod>,
     pub file: GatesFile,
     pub file_problem: Option<String>,
@@ -115,6 +117,12 @@ struct Attempt {
 }
 
 impl Agent {
+    /// What it tells a pod that waits for `gate`.
+    pub fn says_passed(&self, gate: &str) -> bool {
+        let passes = self.plan.passes.as_ref();
+        passes.is_some_and(|passes| passes.by_gate.get(gate) == Some(&Ok(())))
+    }
+
     pub fn new(now: Instant) -> Self {
         let (plan, gates, history, verdicts) = Default::default();
         Self {
@@ -145,6 +153,8 @@ impl World {
         Self {
             node: serde_json::from_value(node).unwrap(),
             deleted: false,
+            booted: now.instant,
+            kernel_boot: Some("first".into()),
             pods: Vec::new(),
             file: GatesFile::default(),
             file_problem: None,
@@ -253,10 +263,20 @@ impl World {
     }
 
     pub fn reboot(&mut self) -> &mut Self {
-        self.edit(|node| {
-            node.status.node_info.boot_id = format!("boot at {}", node.metadata.resource_version)
-        })
-        .restart()
+        self.boot_kernel().report_boot()
+    }
+
+    /// A reboot that the kubelet has yet to report.
+    pub fn boot_kernel(&mut self) -> &mut Self {
+        self.advance(Duration::from_micros(1));
+        self.booted = self.now.instant;
+        self.kernel_boot = Some(format!("boot at {:?}", self.booted));
+        self.restart()
+    }
+
+    pub fn report_boot(&mut self) -> &mut Self {
+        let id = self.kernel_boot.clone().unwrap();
+        self.edit(|node| node.status.node_info.boot_id = id)
     }
 
     pub fn refuse(
@@ -464,6 +484,7 @@ impl World {
                 facts,
                 verdicts,
                 allow: &self.allow,
+                kernel_boot: self.kernel_boot.as_deref(),
             },
             history,
             self.now,

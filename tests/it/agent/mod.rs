@@ -4,6 +4,7 @@ mod api_faults;
 mod conditions;
 mod deletion;
 mod flags;
+mod for_pods;
 mod gate_changes;
 mod gates_file;
 mod holding_again;

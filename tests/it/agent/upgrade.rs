@@ -23,7 +23,7 @@ const LEFT: [(&str, Option<&str>, &str); 9] = [
     ("rechecking", Some("rechecking"), "NotEnforced"),
 ];
 
-fn restore(name: &str) -> Node {
+pub fn restore(name: &str) -> Node {
     let file = repo_path(&format!("tests/it/agent/upgrade/{name}.json"));
     let left: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
     let metadata = json!({"annotations": left["metadata"]["annotations"]});

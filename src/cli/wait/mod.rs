@@ -1,10 +1,13 @@
 //! `nodegate wait`: attempts the checks, here, until they all pass or a gate times out.
 
+mod agent;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use clap::Args;
+use clap::builder::ArgPredicate;
+use clap::{Arg, Args};
 use futures_util::StreamExt;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook_tokio::Signals;
@@ -12,26 +15,51 @@ use signal_hook_tokio::Signals;
 use super::input::{Input, Outage, Session};
 use super::progress::Display;
 use super::{Answer, CannotTell, output};
-use crate::gate::Gate;
 use crate::gate::names::UNNAMED;
+use crate::gate::{Gate, check_gate_name, units};
 use crate::human;
 use crate::model::{CheckReport, Outcome, Run, RunId, Standing};
 use crate::plan::readiness::{self, Checks, Deadline, Origins, Recheck};
 
-/// Wait until a gate's checks pass, here, and show their progress
+/// Wait until a gate's checks pass, here or by the word of the node's agent, and show their progress
 #[derive(Args)]
 #[command(after_help = "\
-It gives up at a gate's timeout or stallTimeout, whatever onTimeout says.
+It gives up at a gate's timeout or stallTimeout, whatever onTimeout says. With --agent, only \
+--timeout makes it give up.
 
 Exit codes: 0 every check passes, 1 a gate timed out, 2 a gate cannot be used or a signal came.
 
 Examples:
   nodegate wait gate.yaml
   echo 'checks: [dataset: {path: /mnt/data, manifest: SHA256SUMS}]' | nodegate wait -
-  nodegate wait /etc/nodegate/gates.yaml --gate imagenet")]
+  nodegate wait /etc/nodegate/gates.yaml --gate imagenet
+  nodegate wait --agent \"$HOST_IP\" --gate imagenet --timeout 2h")]
+#[command(mut_arg("file", optional_with_agent))]
 pub struct Arguments {
+    /// Ask the agent at this address about --gate, and attempt nothing here [default port: 9793]
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = agent::Address::parse)]
+    #[arg(requires = "gate", conflicts_with = "file")]
+    agent: Option<agent::Address>,
+
+    /// With --agent, give up after this long [default: never]
+    #[arg(long, value_name = "DURATION", value_parser = timeout)]
+    #[arg(requires = "agent", conflicts_with = "file")]
+    timeout: Option<Duration>,
+
     #[command(flatten)]
     input: Input,
+}
+
+/// The file is `check`'s argument too, and there it always has a value. With `--agent` it is not read.
+fn optional_with_agent(file: Arg) -> Arg {
+    file.required(false)
+        .required_unless_present("agent")
+        .default_value_if("agent", ArgPredicate::IsPresent, "-")
+}
+
+fn timeout(text: &str) -> Result<Duration, String> {
+    let limit = Some(units::duration(text.trim())?).filter(|limit| !limit.is_zero());
+    limit.ok_or_else(|| "must be longer than 0s; leave it out to wait for ever".into())
 }
 
 pub async fn run(arguments: Arguments) -> Answer {
@@ -43,12 +71,29 @@ pub async fn run(arguments: Arguments) -> Answer {
     }
     let mut signals = Signals::new([SIGTERM, SIGINT])?;
     let began = Instant::now();
-    let mut session = arguments.input.open(Outage::Wait).await?;
+    let mut source = match (arguments.agent, &arguments.input.gate) {
+        (Some(address), Some(gate)) => {
+            check_gate_name(gate).map_err(|problem| CannotTell(format!("--gate: {problem}")))?;
+            Source::Agent(address, gate)
+        }
+        _ => Source::Here(Box::new(arguments.input.open(Outage::Wait).await?)),
+    };
     opening.store(false, Ordering::SeqCst);
 
-    let mut display = Display::new(&session.gates);
+    let mut display = match &source {
+        Source::Here(session) => Display::new(&session.gates),
+        Source::Agent(_, gate) => Display::with_rows([(*gate).to_owned()]),
+    };
+    let waiting = async {
+        match &mut source {
+            Source::Here(session) => wait(session, &mut display, began).await,
+            Source::Agent(address, gate) => {
+                agent::wait(address, gate, arguments.timeout, &mut display).await
+            }
+        }
+    };
     let ending = tokio::select! {
-        ending = wait(&mut session, &mut display, began) => ending,
+        ending = waiting => ending,
         _ = signals.next() => Err(CannotTell("stopped by a signal before the checks passed".into())),
     };
     display.finish();
@@ -58,6 +103,13 @@ pub async fn run(arguments: Arguments) -> Answer {
         Err(_) => {}
     }
     Ok(matches!(ending?, Ending::Passed))
+}
+
+/// Where the verdicts come from.
+enum Source<'a> {
+    Here(Box<Session>),
+    /// This agent, asked about this gate.
+    Agent(agent::Address, &'a str),
 }
 
 enum Ending {
