@@ -49,7 +49,7 @@ allow:
   sockets: []
   # Let `onTimeout: deleteNode` delete the agent's own Node. It also needs to list pods.
   deleteNode: false
-  # Let agents list and watch pods, for `pod` checks.
+  # Let agents list and watch pods, for `pod` checks and `onTimeout: replace`.
   pods: true
   # Let agents list every DaemonSet, and list and watch pods, for `daemonSets` checks.
   daemonSets: false

@@ -11,7 +11,7 @@ use crate::cluster::{Api, Observer};
 use crate::gate::Taint;
 use crate::model::state::SCALE_DOWN_DISABLED;
 use crate::model::{Action, Condition, Event, Facts, Node};
-use crate::plan::Done;
+use crate::plan::{Done, Reply};
 
 pub struct Actor {
     api: Api,
@@ -40,10 +40,14 @@ impl Actor {
     }
 
     pub async fn act(&mut self, action: &Action, node: &Arc<Node>, observer: &Observer) -> Done {
+        let is_write = matches!(
+            action,
+            Action::PatchNode(_) | Action::PatchConditions { .. } | Action::DeleteNode
+        );
         let done = match &mut self.dry_run {
-            Some(overlay) if *action != Action::ListPods => {
+            Some(overlay) if is_write => {
                 overlay.record(action, node);
-                Ok(Vec::new())
+                Ok(Reply::Written)
             }
             _ => self.call(action, node, observer).await,
         };
@@ -56,7 +60,6 @@ impl Actor {
             (Action::PatchConditions { set, events, .. }, Err(error)) if !error.is_stale() => {
                 self.unconfirmed = Some((set.clone(), events.clone()));
             }
-            (Action::AnnounceDeletion(event), _) => self.events.announce_now(node, event).await,
             _ => {}
         }
         done
@@ -108,12 +111,15 @@ impl Actor {
             ),
             Action::ListPods => {
                 let on_node = Selection::on_node(&node.metadata.name);
-                return Ok(self.api.list(&on_node).await?.items);
+                return Ok(Reply::Pods(self.api.list(&on_node).await?.items));
+            }
+            Action::ListReplacements => {
+                return Ok(Reply::Events(self.api.list_replacements().await?));
             }
             Action::DeleteNode => self.api.delete_node(node).await?,
-            Action::AnnounceDeletion(_) => {}
+            Action::Announce(event) => self.events.announce_now(node, event).await?,
         }
-        Ok(Vec::new())
+        Ok(Reply::Written)
     }
 }
 
@@ -141,8 +147,9 @@ fn steps(action: &Action, node: &Node) -> Vec<Step> {
         Action::PatchConditions { .. } => return vec![routine("write", "wrote", "the conditions")],
         Action::ListPods => return vec![routine("list", "listed", "the node's pods")],
         Action::DeleteNode => return vec![notable("delete", "deleted", "the Node")],
+        Action::ListReplacements => return vec![routine("list", "listed", "other nodes' Events")],
         // An Event is its own line in the log.
-        Action::AnnounceDeletion(_) => return Vec::new(),
+        Action::Announce(_) => return vec![routine("create", "created", "an Event")],
     };
     let before = &node.spec.taints;
     let after = patch.taints.as_ref().unwrap_or(before);

@@ -36,7 +36,10 @@ impl Overlay {
                 let removed = remove.iter().map(|kind| (kind.clone(), None));
                 self.conditions.extend(set.chain(removed));
             }
-            Action::ListPods | Action::AnnounceDeletion(_) | Action::DeleteNode => {}
+            Action::ListPods
+            | Action::ListReplacements
+            | Action::Announce(_)
+            | Action::DeleteNode => {}
         }
     }
 

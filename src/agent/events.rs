@@ -10,9 +10,9 @@ use tracing::{info, warn};
 use crate::cluster::Api;
 use crate::gate::limits::GATES_PER_NODE;
 use crate::human;
-use crate::model::{Backoff, Condition, Event, Node};
+use crate::model::{ApiError, Backoff, Condition, Event, Node};
 
-/// Nothing depends on an Event, so after this many tries it is dropped.
+/// After this many tries an Event is dropped. The planner asks again for one that it depends on.
 const TRIES: u32 = 3;
 /// How long an Event may keep the loop waiting.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
@@ -29,7 +29,9 @@ impl Events {
         let sender = api.clone();
         tokio::spawn(async move {
             while let Some((node, event, at)) = queued.recv().await {
-                send(&sender, &node, &event, at).await;
+                if let Err(error) = send(&sender, &node, &event, at).await {
+                    warn!(reason = %event.reason, "could not create an Event: {error}");
+                }
             }
         });
         Self {
@@ -50,12 +52,14 @@ impl Events {
     }
 
     /// Returns once the Event is there or has been given up: it is all that a deleted Node leaves.
-    pub async fn announce_now(&self, node: &Node, event: &Event) {
+    pub async fn announce_now(&self, node: &Node, event: &Event) -> Result<(), ApiError> {
         self.log(event);
-        let sending = send(&self.api, node, event, Timestamp::now());
-        if !self.dry_run && tokio::time::timeout(LONGEST_WAIT, sending).await.is_err() {
-            warn!(reason = %event.reason, "could not create an Event in time");
+        if self.dry_run {
+            return Ok(());
         }
+        let sending = send(&self.api, node, event, Timestamp::now());
+        let sent = tokio::time::timeout(LONGEST_WAIT, sending).await;
+        sent.unwrap_or_else(|_| Err(ApiError::Unreachable("no answer came in time".into())))
     }
 
     /// A message that changes under the same reason has no Event, but belongs in the log.
@@ -83,15 +87,16 @@ impl Events {
     }
 }
 
-async fn send(api: &Api, node: &Node, event: &Event, at: Timestamp) {
-    for tries in 1..=TRIES {
-        let Err(error) = api.create_event(node, event, at).await else {
-            return;
-        };
-        if error.is_refusal() || tries == TRIES {
-            return warn!(reason = %event.reason, "could not create an Event: {error}");
+async fn send(api: &Api, node: &Node, event: &Event, at: Timestamp) -> Result<(), ApiError> {
+    let mut tries = 1;
+    loop {
+        match api.create_event(node, event, at).await {
+            Err(error) if !error.is_refusal() && tries < TRIES => {
+                let wait = Backoff::OUTAGE.after(tries, error.retry_after(), fastrand::f64());
+                tokio::time::sleep(wait).await;
+            }
+            sent => return sent,
         }
-        let wait = Backoff::OUTAGE.after(tries, error.retry_after(), fastrand::f64());
-        tokio::time::sleep(wait).await;
+        tries += 1;
     }
 }

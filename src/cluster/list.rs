@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::api::{Api, Call};
-use crate::model::{ApiError, Object};
+use super::write::EVENTS_PATH;
+use crate::model::{ApiError, DELETING_NODE, NodeEvent, Object, REPLACING_NODE};
 
 /// kubectl's page size.
 const PAGE: u32 = 500;
@@ -86,6 +87,20 @@ impl Api {
         selection: &Selection,
     ) -> Result<Listing<T>, ApiError> {
         self.pages(path, selection.list_params().limit(PAGE)).await
+    }
+
+    /// The Events with which agents have given up their nodes. They last an hour by default.
+    pub async fn list_replacements(&self) -> Result<Vec<NodeEvent>, ApiError> {
+        let mut events = Vec::new();
+        // A field selector cannot say "or". Kubernetes' own node controller uses the first reason too.
+        for reason in [DELETING_NODE, REPLACING_NODE] {
+            let ours = Selection {
+                fields: format!("reason={reason},source=nodegate,involvedObject.kind=Node"),
+                ..Selection::default()
+            };
+            events.extend(self.list_at(EVENTS_PATH, &ours).await?.items);
+        }
+        Ok(events)
     }
 
     /// A read from the API server's cache, no older than `version`. `"0"` accepts any.

@@ -13,4 +13,3 @@ pub use connect::{Access, ConnectError};
 pub use inspect::Resource;
 pub use observer::Observer;
 pub use watch::{Update, follow};
-pub use write::EVENTS_PATH;

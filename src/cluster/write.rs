@@ -10,7 +10,7 @@ use crate::human;
 use crate::model::{ApiError, Condition, Event, Node, NodePatch, Object};
 
 /// Where `kubectl describe node` looks.
-pub const EVENTS_PATH: &str = "/api/v1/namespaces/default/events";
+pub(super) const EVENTS_PATH: &str = "/api/v1/namespaces/default/events";
 /// The API server's limit on an Event's note.
 const EVENT_BYTES: usize = 1024;
 

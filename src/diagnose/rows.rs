@@ -10,7 +10,7 @@ use crate::gate::ungated::has_misspelt_prefix;
 use crate::gate::{AGENT, Allow, Mode, Taint, TaintPattern, Variables, parse, sources};
 use crate::human;
 use crate::model::state::{Record, State};
-use crate::model::{Condition, DELETING_NODE, Node, Reason};
+use crate::model::{Condition, DELETING_NODE, Node, REPLACING_NODE, Reason};
 
 pub const NO_AGENT: &str = "NoAgent";
 const WAITING_FOR: &str = "waiting for ";
@@ -111,7 +111,7 @@ impl Urgency {
             Some(Reason::Released) => Self::Released,
             Some(Reason::ReleasedOnTimeout | Reason::NotEnforced) => Self::Open,
             Some(Reason::Waiting | Reason::Blocked) => Self::Held,
-            None if reason == DELETING_NODE => Self::Deleted,
+            None if [DELETING_NODE, REPLACING_NODE].contains(&reason) => Self::Deleted,
             _ => Self::Stuck,
         }
     }

@@ -10,7 +10,7 @@ use super::fields::{Field, Fields};
 use super::kind::cluster::PodState;
 use super::problem::quoted;
 use super::table::table;
-use super::types::{Choice, Custom, DURATION, FLAG, List};
+use super::types::{Choice, Custom, DURATION, FLAG, List, count};
 use super::yaml::Value;
 use super::{Check, Effect, Kind, Problem, Taint, TaintPattern, digest, names};
 
@@ -35,6 +35,10 @@ table! {
         pub stall_timeout: Option<Duration> = optional("stallTimeout", DURATION),
         /// What either timeout leads to. Default: `hold`.
         pub on_timeout: OnTimeout = or_default("onTimeout", ON_TIMEOUT),
+        /// For `replace` and `deleteNode`: act as `hold` while this gate has given up this many of
+        /// the cluster's nodes in the last hour. Default: no limit.
+        pub max_replacements_per_hour: Option<u32> =
+            optional("maxReplacementsPerHour", count::<u32>()),
         /// Keep Cluster Autoscaler from removing the node while it waits. Needs `timeout`.
         pub protect_from_scale_down: bool = or_default("protectFromScaleDown", FLAG),
         /// Taints to put on in the write that releases the node, as `key=value:NoSchedule`.
@@ -69,6 +73,7 @@ pub enum OnTimeout {
     Hold,
     Release,
     DeleteNode,
+    Replace,
 }
 
 const MODE: Choice<Mode> = Choice(&[
@@ -80,6 +85,7 @@ const ON_TIMEOUT: Choice<OnTimeout> = Choice(&[
     ("hold", OnTimeout::Hold),
     ("release", OnTimeout::Release),
     ("deleteNode", OnTimeout::DeleteNode),
+    ("replace", OnTimeout::Replace),
 ]);
 const TAINT: Custom<Option<TaintPattern>> = Custom {
     read: |field| Ok(Some(pattern(field)?).filter(|taint| !taint.is_none())),
@@ -102,6 +108,13 @@ const ADDED_TAINT: Custom<TaintPattern> = Custom {
     read: pattern,
     schema: || json!({"type": "string", "pattern": ":(Prefer)?NoSchedule$"}),
 };
+
+impl OnTimeout {
+    /// Whether it gives up on the node, so that the autoscaler starts another.
+    pub fn gives_up(self) -> bool {
+        matches!(self, Self::DeleteNode | Self::Replace)
+    }
+}
 
 impl Gate {
     /// The gate's `taint`, with `none` as a pattern that matches nothing.

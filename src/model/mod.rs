@@ -14,9 +14,12 @@ pub use backoff::Backoff;
 pub use facts::{Facts, Feed, Interest, OutOfTouch};
 pub use images::Images;
 pub use objects::{
-    CONDITION_PREFIX, Condition, CsiNode, Node, Object, Pod, ResourceSlice, ready_label_key,
+    CONDITION_PREFIX, Condition, CsiNode, Node, NodeEvent, Object, Pod, ResourceSlice,
+    ready_label_key,
 };
-pub use plan::{Action, ApiError, Change, DELETING_NODE, Event, NodePatch, Plan, Run, RunId};
+pub use plan::{
+    Action, ApiError, Change, DELETING_NODE, Event, NodePatch, Plan, REPLACING_NODE, Run, RunId,
+};
 pub use report::{CheckReport, GateReport, Passes, Reason, Report};
 pub use verdict::{Outcome, Progress, RunVerdicts, Standing, Verdict, Verdicts};
 

@@ -37,7 +37,10 @@ pub enum Action {
         any_version: bool,
     },
     ListPods,
-    AnnounceDeletion(Event),
+    /// Lists the Events of every node that has lately been given up.
+    ListReplacements,
+    /// Records the Event that comes before this node is given up, and waits for that.
+    Announce(Event),
     DeleteNode,
 }
 
@@ -69,23 +72,36 @@ pub enum Change {
     },
     /// Taking off this gate's ready label.
     Unlabel(String),
+    /// Swapping a gate's startup taint for its status taint.
+    Swap,
     /// Setting or lifting the scale-down protection.
     Protection,
     /// Nothing but the state annotation.
     State,
     Conditions,
     PodListing,
+    EventListing,
+    Announcement,
     Deletion,
 }
 
 impl Change {
     pub fn is_in_node_patch(&self) -> bool {
-        !matches!(self, Self::Conditions | Self::PodListing | Self::Deletion)
+        !matches!(
+            self,
+            Self::Conditions
+                | Self::PodListing
+                | Self::EventListing
+                | Self::Announcement
+                | Self::Deletion
+        )
     }
 }
 
 /// The reason of the Event that comes before a Node is deleted.
 pub const DELETING_NODE: &str = "DeletingNode";
+/// Likewise before its startup taint is swapped for a status taint.
+pub const REPLACING_NODE: &str = "ReplacingNode";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {

@@ -2,7 +2,7 @@
 
 use super::gate_plan::Source;
 use super::obstacle::Obstacle;
-use super::{GatePlan, History, Snapshot, message, waits};
+use super::{GatePlan, History, Snapshot, message, replacement, waits};
 use crate::gate::{AGENT, Gate, OnTimeout};
 use crate::human;
 use crate::model::state::Phase;
@@ -11,10 +11,9 @@ use crate::model::{CONDITION_PREFIX, Change, CheckReport, GateReport, Outcome, R
 /// Every watcher of Nodes pays for each byte of a condition.
 const MESSAGE_BYTES: usize = 2048;
 
-/// `not_deleted` is what stops `deleteNode`, and `agent_problem` is for the agent's own condition.
+/// `agent_problem` is for the agent's own condition.
 pub fn report(
     gates: &[GatePlan<'_>],
-    not_deleted: Option<&str>,
     agent_problem: Option<(Reason, String)>,
     snapshot: &Snapshot<'_>,
     history: &History,
@@ -41,7 +40,7 @@ pub fn report(
             ready_label: snapshot.node.ready_label(gate.name).cloned(),
             labels_node: gate.usable().is_some_and(|gate| gate.ready_label.is_some()),
             hold: gate.record.began.map(|began| (began, gate.record.ended)),
-            ..row(gate.name, of_gate(gate, not_deleted, snapshot, history))
+            ..row(gate.name, of_gate(gate, snapshot, history))
         })
         .chain(agent_problem.map(|problem| row(AGENT, problem)))
         .collect();
@@ -72,12 +71,7 @@ fn verdicts(gate: &GatePlan<'_>) -> Vec<CheckReport> {
 
 /// The first of these that applies: it cannot be used, it cannot unlabel or hold, it has timed out, its release
 /// is held up, or else its phase.
-fn of_gate(
-    gate: &GatePlan<'_>,
-    not_deleted: Option<&str>,
-    snapshot: &Snapshot<'_>,
-    history: &History,
-) -> (Reason, String) {
+fn of_gate(gate: &GatePlan<'_>, snapshot: &Snapshot<'_>, history: &History) -> (Reason, String) {
     let invalid = |message| (Reason::Invalid, message);
     let declared = match &gate.source {
         Source::Usable(declared) => declared,
@@ -115,8 +109,11 @@ fn of_gate(
         };
         return (reason, format!("the node should be held again, but {why}"));
     }
+    if replacement::is_swapped(gate, snapshot) && !gate.passes() {
+        return of_swap(gate, snapshot);
+    }
     if gate.expired.is_some() {
-        return of_timeout(gate, declared, not_deleted);
+        return of_timeout(gate, declared);
     }
     match &gate.release_obstacle {
         Some(obstacle) if gate.passes() => of_pass(gate, obstacle),
@@ -124,7 +121,7 @@ fn of_gate(
     }
 }
 
-fn of_timeout(gate: &GatePlan<'_>, declared: &Gate, not_deleted: Option<&str>) -> (Reason, String) {
+fn of_timeout(gate: &GatePlan<'_>, declared: &Gate) -> (Reason, String) {
     let outcome = match (declared.on_timeout, &gate.release_obstacle) {
         (OnTimeout::Hold, _) if !gate.has_taint() => "still without its label".to_owned(),
         (OnTimeout::Hold, _) => "still held".to_owned(),
@@ -133,9 +130,13 @@ fn of_timeout(gate: &GatePlan<'_>, declared: &Gate, not_deleted: Option<&str>) -
             (_, why) => format!("it counts as passed, but {why}"),
         },
         (OnTimeout::Release, None) => "releasing".to_owned(),
-        (OnTimeout::DeleteNode, _) => match not_deleted {
+        (OnTimeout::DeleteNode, _) => match &gate.spared {
             Some(why) => format!("the Node is not deleted because {why}"),
             None => "deleting the Node".to_owned(),
+        },
+        (OnTimeout::Replace, _) => match &gate.spared {
+            Some(why) => format!("the node is not replaced because {why}"),
+            None => "replacing the node".to_owned(),
         },
     };
     let reason = match gate.expired {
@@ -143,6 +144,22 @@ fn of_timeout(gate: &GatePlan<'_>, declared: &Gate, not_deleted: Option<&str>) -
         _ => Reason::TimedOut,
     };
     (reason, message::timed_out(gate, &outcome))
+}
+
+/// The node stays given up when the clock starts again, as after an edit, so the reason stays too.
+fn of_swap(gate: &GatePlan<'_>, snapshot: &Snapshot<'_>) -> (Reason, String) {
+    let told = (snapshot.node).condition(&format!("{CONDITION_PREFIX}{}", gate.name));
+    let stalled = match told.and_then(|told| Reason::parse(&told.reason)) {
+        Some(reason @ (Reason::TimedOut | Reason::Stalled)) => reason == Reason::Stalled,
+        _ => gate.expired.is_some_and(|deadline| deadline.stalled),
+    };
+    let reason = if stalled {
+        Reason::Stalled
+    } else {
+        Reason::TimedOut
+    };
+    let outcome = "the node now has a status taint, for the autoscaler to replace it";
+    (reason, message::timed_out(gate, outcome))
 }
 
 /// The checks pass, and yet the gate is not released.

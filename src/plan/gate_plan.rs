@@ -39,6 +39,8 @@ pub struct GatePlan<'a> {
     pub release_obstacle: Option<Obstacle>,
     /// The timeout that has run out, confirmed by a fresh failure.
     pub expired: Option<Deadline>,
+    /// Why the node is not deleted or replaced, although the gate's `onTimeout` asks for it.
+    pub spared: Option<String>,
     /// An attempt or a call is on its way that may change the gate's reason.
     pub unsettled: bool,
 }
@@ -108,6 +110,7 @@ impl<'a> GatePlan<'a> {
             hold_obstacle: None,
             release_obstacle: None,
             expired: None,
+            spared: None,
             unsettled: false,
         }
     }

@@ -7,15 +7,18 @@ use std::time::{Duration, Instant};
 
 use super::clock::Clock;
 use super::pacing::{Budget, ConditionPace};
-use crate::model::{Action, ApiError, Backoff, CONDITION_PREFIX, Change, Node, Pod, RunId};
+use super::replacement;
+use crate::model::{
+    Action, ApiError, Backoff, CONDITION_PREFIX, Change, Node, NodeEvent, Pod, RunId,
+};
 
 /// Only a person can lift a refusal, so retries are slow, but not so slow that the fix seems not to work.
 const REFUSED: Backoff = Backoff {
     first: Duration::from_secs(1),
     longest: Duration::from_secs(30),
 };
-/// Listing pods is costly for the API server, and many nodes may be stuck at once.
-const DELETING: Backoff = Backoff {
+/// Listing pods and Events is costly for the API server, and many nodes may be stuck at once.
+const REPLACING: Backoff = Backoff {
     first: Duration::from_secs(1),
     longest: Duration::from_secs(300),
 };
@@ -61,7 +64,7 @@ pub struct History {
     pub(super) ungated: BTreeMap<String, Instant>,
     pub(super) overrides_told: BTreeSet<String>,
     agent_pace: ConditionPace,
-    pub(super) deletion: DeletionProgress,
+    pub(super) replacement: replacement::Progress,
     /// The scale-down annotation is ours. Kept here too, in case someone deletes the state.
     pub(super) protecting: bool,
 }
@@ -84,54 +87,29 @@ struct GateHistory {
     pace: ConditionPace,
 }
 
-/// How far the deletion of the Node has come.
-#[derive(Debug, Default)]
-pub(super) struct DeletionProgress {
-    /// When pods were last listed, and the workloads among them.
-    pub listing: Option<(Instant, Vec<String>)>,
-    /// Since when every listing has shown no workload.
-    pub empty_since: Option<Instant>,
-    pub announced: Option<Instant>,
-    pub deleted: bool,
-}
-
-impl DeletionProgress {
-    fn note_listing(&mut self, pods: &[Pod], now: Instant) {
-        let workloads = workloads(pods.iter());
-        self.empty_since = workloads
-            .is_empty()
-            .then(|| self.empty_since.unwrap_or(now));
-        self.listing = Some((now, workloads));
-    }
-
-    pub fn forget_listing(&mut self) {
-        (self.listing, self.empty_since) = (None, None);
-    }
-}
-
-/// The pods that deleting the Node would evict, as `namespace/name`.
-pub(super) fn workloads<'a>(pods: impl Iterator<Item = &'a Pod>) -> Vec<String> {
-    pods.filter(|pod| pod.is_workload())
-        .map(|pod| format!("{}/{}", pod.metadata.namespace, pod.metadata.name))
-        .collect()
-}
-
 /// What came of an action.
-pub type Done = Result<Vec<Pod>, ApiError>;
+pub type Done = Result<Reply, ApiError>;
+
+pub enum Reply {
+    Written,
+    Pods(Vec<Pod>),
+    Events(Vec<NodeEvent>),
+}
 
 impl History {
-    /// Notes how `action`, planned for `node`, went. Only a listing has pods. `jitter` is from 0 to 1.
+    /// Notes how `action`, planned for `node`, went. `jitter` is from 0 to 1.
     pub fn record(&mut self, action: &Action, node: &Node, done: &Done, now: Instant, jitter: f64) {
+        self.replacement.record(action, done, now);
         let changes = match action {
             Action::PatchNode(patch) => patch.changes.clone(),
             Action::PatchConditions { .. } => vec![Change::Conditions],
             Action::ListPods => vec![Change::PodListing],
             Action::DeleteNode => vec![Change::Deletion],
-            // A failed Event must not stop what it announces.
-            Action::AnnounceDeletion(_) => return self.deletion.announced = Some(now),
+            Action::ListReplacements => vec![Change::EventListing],
+            Action::Announce(_) => vec![Change::Announcement],
         };
         match done {
-            Ok(pods) => {
+            Ok(_) => {
                 if !matches!(
                     action,
                     Action::PatchConditions {
@@ -142,25 +120,23 @@ impl History {
                     (self.conflicts, self.contention) = (0, None);
                 }
                 self.failures.retain(|change, _| !changes.contains(change));
-                self.succeeded(action, node, pods, now);
+                self.succeeded(action, node, now);
             }
             Err(error) if error.is_stale() => self.conflicted(action, error, now, jitter),
             Err(error) => self.failed(changes, error, now, jitter),
         }
-        if done.is_err() && matches!(action, Action::ListPods | Action::DeleteNode) {
-            self.deletion.forget_listing();
-        }
     }
 
-    fn succeeded(&mut self, action: &Action, node: &Node, pods: &[Pod], now: Instant) {
+    fn succeeded(&mut self, action: &Action, node: &Node, now: Instant) {
         self.writes.spend(now);
         match action {
             Action::PatchNode(patch) => {
-                for removal in patch
-                    .changes
-                    .iter()
-                    .filter(|change| matches!(change, Change::Remove(_) | Change::Label { .. }))
-                {
+                for removal in patch.changes.iter().filter(|change| {
+                    matches!(
+                        change,
+                        Change::Remove(_) | Change::Swap | Change::Label { .. }
+                    )
+                }) {
                     let before = self.removals.get(removal).map_or(0, |(count, _)| *count);
                     self.removals.insert(removal.clone(), (before + 1, now));
                 }
@@ -176,9 +152,10 @@ impl History {
                         .note_write(node.condition(&condition.kind), condition, now);
                 }
             }
-            Action::ListPods => self.deletion.note_listing(pods, now),
-            Action::DeleteNode => self.deletion.deleted = true,
-            Action::AnnounceDeletion(_) => {}
+            Action::ListPods
+            | Action::ListReplacements
+            | Action::Announce(_)
+            | Action::DeleteNode => {}
         }
     }
 
@@ -205,7 +182,11 @@ impl History {
     fn failed(&mut self, changes: Vec<Change>, error: &ApiError, now: Instant, jitter: f64) {
         for change in changes {
             let backoff = match change {
-                Change::PodListing | Change::Deletion => DELETING,
+                Change::PodListing
+                | Change::EventListing
+                | Change::Announcement
+                | Change::Swap
+                | Change::Deletion => REPLACING,
                 _ if error.is_refusal() => REFUSED,
                 _ => Backoff::OUTAGE,
             };

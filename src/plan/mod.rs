@@ -9,17 +9,16 @@
 //! | `record` | what has happened since the state was written: edits, taints, a reboot |
 //! | `hold` | which gates hold the node again |
 //! | `timeout` | which holds have lasted too long |
+//! | `replacement` | whether a stuck node is deleted, or left to the autoscaler to replace |
 //! | `release` | which taints come off, and which ready labels go on |
 //! | `label` | which ready labels come off |
 //! | `passes` | which gates count as passed, for the pods that ask |
 //! | `protection`, `patch` | scale-down protection, and the patch that says all of the above |
-//! | `deletion` | whether a stuck node goes |
 //! | `explain`, `agent`, `conditions` | what people are told, and when |
 
 mod agent;
 mod clock;
 mod conditions;
-mod deletion;
 mod draft;
 mod explain;
 mod gate_plan;
@@ -35,6 +34,7 @@ mod protection;
 pub mod readiness;
 mod record;
 mod release;
+mod replacement;
 mod snapshot;
 mod timeout;
 mod waits;
@@ -42,12 +42,11 @@ mod waits;
 #[cfg(test)]
 mod tests;
 
-pub use history::{Done, History};
+pub use history::{Done, History, Reply};
 pub use snapshot::{Inputs, Now};
 
 use crate::model::state::Phase;
 use crate::model::{Interest, Plan};
-use deletion::Deletion;
 use draft::Draft;
 use gate_plan::GatePlan;
 use snapshot::Snapshot;
@@ -68,6 +67,7 @@ pub fn plan(inputs: Inputs<'_>, history: &mut History, now: Now) -> Plan {
         passes::confirm(gate, snapshot, history, &mut draft);
     }
     history.keep_gates(|name| gates.iter().any(|gate| gate.name == name));
+    let replacement = replacement::apply(&mut gates, snapshot, history, &mut draft);
     release::apply(&mut gates, snapshot, history, &mut draft);
     label::apply(&mut gates, snapshot, history, &mut draft);
     for gate in &mut gates {
@@ -75,21 +75,20 @@ pub fn plan(inputs: Inputs<'_>, history: &mut History, now: Now) -> Plan {
     }
     let node_patch = patch::decide(&gates, snapshot, history, &draft);
     let node_patch = draft.accept(node_patch);
-    let deletion = plan_deletion(&mut gates, snapshot, history, &mut draft);
 
     history.note_ungated(agent::ungated_taints(&gates, snapshot), now.instant);
     let problem = draft.accept(agent::problem(snapshot, history));
-    let report = explain::report(&gates, deletion.refusal(), problem, snapshot, history);
+    let report = explain::report(&gates, problem, snapshot, history);
     let conditions_patch = draft.accept(conditions::decide(&report, &gates, snapshot, history));
     let events = agent::new_overrides(snapshot, history);
     history.overrides_told = snapshot.gates.overridden.iter().cloned().collect();
 
     let running = gates.iter().filter_map(GatePlan::running);
     let mut interest = Interest::of(running.flat_map(|gate| gate.kinds()));
-    interest.pods |= deletion.watches_pods();
+    interest.pods |= replacement.watches_pods;
 
     // Taints first, conditions after, and a Node says why before it goes.
-    let action = node_patch.or(conditions_patch).or(deletion.into_action());
+    let action = node_patch.or(conditions_patch).or(replacement.call);
     let paced_until = now.upcoming(history.next_call().filter(|_| action.is_some()));
     draft.wake_at(paced_until);
     Plan {
@@ -152,29 +151,4 @@ fn plan_timeout(
             gate.record.timed_out = true;
         }
     }
-}
-
-fn plan_deletion(
-    gates: &mut [GatePlan<'_>],
-    snapshot: &Snapshot<'_>,
-    history: &mut History,
-    draft: &mut Draft,
-) -> Deletion {
-    let deletion = draft.accept(deletion::decide(gates, snapshot, history));
-    match &deletion {
-        Deletion::NotDue | Deletion::Forbidden(_) => history.deletion.forget_listing(),
-        Deletion::Unconfirmed => {}
-        Deletion::Due {
-            gate,
-            next,
-            refusal,
-        } => {
-            if let deletion::Next::Recheck(rechecks) = next {
-                draft.rechecks.extend_from_slice(rechecks);
-            }
-            // The condition says what stops the deletion, so it waits until that is known.
-            gates[*gate].unsettled |= refusal.is_none() && history.deletion.listing.is_none();
-        }
-    }
-    deletion
 }

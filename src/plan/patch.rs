@@ -25,7 +25,7 @@ pub fn decide(
     let mut draft = draft.clone();
     let mut next = next_state(gates, snapshot, history, &draft);
     let mut annotations = BTreeMap::new();
-    if let Some(protect) = protection::decide(gates, snapshot, history) {
+    if let Some(protect) = protection::decide(gates, snapshot, history, &draft) {
         match draft.room_for(&Change::Protection, history, snapshot.now) {
             Ok(()) => {
                 draft.changes.push(Change::Protection);

@@ -1,6 +1,7 @@
 //! `protectFromScaleDown`: the annotation that keeps Cluster Autoscaler from removing a waiting node.
 
-use super::{GatePlan, History, Snapshot};
+use super::{Draft, GatePlan, History, Snapshot, replacement};
+use crate::model::Change;
 use crate::model::state::{SCALE_DOWN_DISABLED, State};
 
 /// Whether the annotation is on the Node, and is the one that we set.
@@ -11,11 +12,21 @@ pub fn is_ours(snapshot: &Snapshot<'_>, history: &History) -> bool {
 }
 
 /// `Some(true)` to set it, `Some(false)` to lift it, and `None` to leave it as it is.
-pub fn decide(gates: &[GatePlan<'_>], snapshot: &Snapshot<'_>, history: &History) -> Option<bool> {
+pub fn decide(
+    gates: &[GatePlan<'_>],
+    snapshot: &Snapshot<'_>,
+    history: &History,
+    draft: &Draft,
+) -> Option<bool> {
     let ours = history.protecting;
     let annotations = &snapshot.node.metadata.annotations;
     if !ours && annotations.contains_key(SCALE_DOWN_DISABLED) {
         return None;
+    }
+    // The autoscaler must be free to remove a node that is being replaced, whatever other gates ask.
+    let is_swapped = |gate| replacement::is_swapped(gate, snapshot);
+    if draft.changes.contains(&Change::Swap) || gates.iter().any(is_swapped) {
+        return ours.then_some(false);
     }
     // A slip in a gate must not cost the node its download, so a broken gate keeps what there is.
     let wanted = gates

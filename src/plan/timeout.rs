@@ -1,6 +1,6 @@
 //! When a hold has lasted too long, or has made no progress for too long.
 //!
-//! What comes of that is for `onTimeout` to say: see `release` and `deletion`.
+//! What comes of that is for `onTimeout` to say: see `release` and `replacement`.
 
 use super::clock::{Clock, Motion, Reading};
 use super::draft::Timed;

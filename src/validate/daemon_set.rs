@@ -43,6 +43,7 @@ impl Agent {
             sees_pods: may_list("pods"),
             sees_daemon_sets: may_list("daemonsets"),
             sees_devices: may_list("resourceslices"),
+            sees_events: may_list("events"),
             spelling: Spelling::Flags,
         };
         let prefix: Option<String> = flags.all("--annotation-prefix").pop();

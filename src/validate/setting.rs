@@ -40,6 +40,7 @@ pub struct Install {
     pub sees_pods: bool,
     pub sees_daemon_sets: bool,
     pub sees_devices: bool,
+    pub sees_events: bool,
     pub spelling: Spelling,
 }
 

@@ -164,6 +164,7 @@ fn install(tree: &Node, findings: &mut Findings) -> Install {
             || is_on(tree, &["allow", "deleteNode"]),
         sees_daemon_sets: is_on(tree, &["allow", "daemonSets"]),
         sees_devices: is_on(tree, &["allow", "devices"]),
+        sees_events: is_on(tree, &["allow", "events"]),
         spelling: Spelling::Values,
     }
 }

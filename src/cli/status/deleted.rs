@@ -1,36 +1,17 @@
-//! Nodes that an agent deleted on a timeout. Only its Event is left, for an hour by default.
+//! Nodes that an agent gave up on a timeout, and that are gone. Only its Event is left, for an hour by default.
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-use serde::Deserialize;
-
 use crate::cli::nodes::Nodes;
 use crate::cli::output;
-use crate::cluster::list::Selection;
-use crate::cluster::{Api, EVENTS_PATH};
+use crate::cluster::Api;
 use crate::diagnose::rows::Row;
-use crate::model::DELETING_NODE;
+use crate::model::NodeEvent;
 
-/// A deletion that was announced. It took place if no Node has this uid.
+/// A deletion or a replacement that was announced. It took place if no Node has this uid.
 pub struct Deleted {
     pub uid: String,
     pub row: Row,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Event {
-    involved_object: Subject,
-    message: String,
-    last_timestamp: Option<Timestamp>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Subject {
-    name: String,
-    uid: String,
 }
 
 /// None under a selector, since their labels went with them. A failure costs only a warning.
@@ -38,13 +19,8 @@ pub async fn lately(api: &Api, nodes: &Nodes) -> Vec<Deleted> {
     if nodes.selector.is_some() {
         return Vec::new();
     }
-    // Kubernetes' own node controller uses the same reason.
-    let ours = Selection {
-        fields: format!("reason={DELETING_NODE},source=nodegate,involvedObject.kind=Node"),
-        ..Selection::default()
-    };
-    let mut events = match api.list_at::<Event>(EVENTS_PATH, &ours).await {
-        Ok(listing) => listing.items,
+    let mut events = match api.list_replacements().await {
+        Ok(events) => events,
         Err(error) => {
             output::warning(&format!("deleted nodes are not shown: {error}"));
             return Vec::new();
@@ -55,11 +31,11 @@ pub async fn lately(api: &Api, nodes: &Nodes) -> Vec<Deleted> {
     let latest: BTreeMap<_, _> = events
         .iter()
         .map(|event| {
-            let Subject { name, uid } = &event.involved_object;
-            ((name, uid), event)
+            let node = &event.involved_object;
+            ((&node.name, &node.uid), event)
         })
         .collect();
-    let deleted = |((name, uid), event): ((&String, &String), &Event)| {
+    let deleted = |((name, uid), event): ((&String, &String), &NodeEvent)| {
         let (gate, message) = event
             .message
             .strip_prefix("gate ")
@@ -67,7 +43,7 @@ pub async fn lately(api: &Api, nodes: &Nodes) -> Vec<Deleted> {
             .unwrap_or(("", &event.message));
         Deleted {
             uid: uid.clone(),
-            row: Row::new(name, gate, DELETING_NODE, event.last_timestamp, message),
+            row: Row::new(name, gate, &event.reason, event.last_timestamp, message),
         }
     };
     latest.into_iter().map(deleted).collect()

@@ -130,7 +130,7 @@ fn obstruction(release: &Release, snapshot: &Snapshot<'_>, history: &History) ->
 }
 
 /// Why `taint` must stay whatever its gates say, if it must.
-fn taint_veto(taint: &Taint, snapshot: &Snapshot<'_>) -> Option<String> {
+pub(super) fn taint_veto(taint: &Taint, snapshot: &Snapshot<'_>) -> Option<String> {
     let invalid_gate = || {
         let mut faults = snapshot.gates.faults.iter();
         let fault = faults.find(|fault| fault.taint.iter().any(|own| own.matches(taint)))?;

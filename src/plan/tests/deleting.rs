@@ -24,7 +24,7 @@ fn a_stuck_node_says_why_announces_it_lists_its_pods_and_goes() {
         .map(|call| &call.action)
         .collect();
     assert!(
-        matches!(last[..], [Action::DeleteNode, Action::ListPods, Action::AnnounceDeletion(event)] if event.message.contains("file /a: Fail")),
+        matches!(last[..], [Action::DeleteNode, Action::ListPods, Action::Announce(event)] if event.message.contains("file /a: Fail")),
         "{last:#?}"
     );
 }

@@ -8,6 +8,7 @@ mod passing;
 mod promises;
 mod properties;
 mod releasing;
+mod replacing;
 mod simulation;
 mod telling;
 mod timing_out;

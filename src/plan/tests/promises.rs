@@ -8,7 +8,7 @@ use super::world::*;
 use crate::gate::Taint;
 use crate::gate::taint::{STARTUP_PREFIX, STATUS_PREFIX};
 use crate::model::state::{ANNOTATION, SCALE_DOWN_DISABLED};
-use crate::model::{Action, CONDITION_PREFIX, Node, Outcome, ready_label_key};
+use crate::model::{Action, CONDITION_PREFIX, Change, Node, Outcome, ready_label_key};
 
 pub const GATES: [&str; 3] = ["a", "b", "c"];
 pub const CHECKS: [&str; 3] = ["x", "y", "z"];
@@ -24,6 +24,8 @@ pub struct Intent {
     pub checks: Vec<&'static str>,
     pub mode: &'static str,
     pub on_timeout: Option<&'static str>,
+    /// It has `maxReplacementsPerHour: 1`.
+    pub limited: bool,
     pub extras: bool,
     pub label: Option<&'static str>,
     /// It has `taint: none`.
@@ -73,6 +75,9 @@ impl Intent {
         if let Some(label) = self.label {
             text += &format!("readyLabel: {label}\n");
         }
+        if self.limited {
+            text += "maxReplacementsPerHour: 1\n";
+        }
         if self.extras {
             text += &format!("addTaints: ['{POOL}']\n");
         }
@@ -99,8 +104,10 @@ pub struct Promises {
     pub clock_stepped: bool,
     /// For each label that an agent put on: the gate as it then was, and the Node's boot ID.
     pub labelled: BTreeMap<&'static str, (Intent, String)>,
-    /// How many releases, timeouts, holds, deletions, and labels on and off were judged, to show that they happen.
-    pub seen: [usize; 6],
+    /// When other nodes were given up, and for which gate.
+    pub others_replaced: Vec<(Instant, &'static str)>,
+    /// How many releases, timeouts, holds, deletions, labels on and off, and swaps were judged, to show that they happen.
+    pub seen: [usize; 7],
 }
 
 impl Promises {
@@ -165,14 +172,17 @@ impl Promises {
         };
         let (before, agent) = (&call.before, &world.agents[call.agent]);
         only_what_is_ours(before, after);
+        let swapped = self.judge_swap(world, call, after);
         for removed in before
             .spec
             .taints
             .iter()
             .filter(|taint| !after.spec.taints.contains(taint))
         {
-            self.never_early(removed, world, call);
-            self.opens_in_front_of_no_gate(removed, after, agent);
+            self.never_early(removed, swapped, world, call);
+            if swapped.is_none_or(|name| !self.intents[name].names(removed)) {
+                self.opens_in_front_of_no_gate(removed, after, agent);
+            }
         }
         for added in after
             .spec
@@ -180,7 +190,9 @@ impl Promises {
             .iter()
             .filter(|taint| !before.spec.taints.contains(taint))
         {
-            self.justifies_adding(added, before, after, agent);
+            if swapped.is_none_or(|name| added.to_string() != status_taint(name)) {
+                self.justifies_adding(added, before, after, agent);
+            }
         }
         self.judge_labels(world, call, after);
         if call.action == Action::DeleteNode {
@@ -197,18 +209,64 @@ impl Promises {
                 "deleted with no fresh listing"
             );
             assert!(
-                self.intents.values().any(|gate| self.timed_out(
-                    gate,
-                    "deleteNode",
-                    agent,
-                    call.at
-                )),
+                self.intents
+                    .values()
+                    .any(|gate| self.may_give_up(gate, "deleteNode", world, call)),
                 "deleted with no timeout"
             );
         }
     }
 
-    fn never_early(&mut self, removed: &Taint, world: &World, call: &Call) {
+    /// The gate whose taint this call swapped, if it swapped one. It must have had the right to.
+    fn judge_swap(&mut self, world: &World, call: &Call, after: &Node) -> Option<&'static str> {
+        if !matches!(&call.action, Action::PatchNode(patch) if patch.changes.contains(&Change::Swap))
+        {
+            return None;
+        }
+        self.seen[6] += 1;
+        let named = |gate: &Intent, node: &Node| -> Vec<String> {
+            let taints = node.spec.taints.iter().filter(|taint| gate.names(taint));
+            taints.map(ToString::to_string).collect()
+        };
+        let swapped = self.intents.values().find(|gate| {
+            named(gate, after) == [status_taint(gate.name)]
+                && named(gate, &call.before) != named(gate, after)
+                && self.may_give_up(gate, "replace", world, call)
+        });
+        let name = swapped.expect("a swap that no gate had the right to").name;
+        let stored = crate::model::state::State::of(&call.before);
+        let record = stored.gates.get(name);
+        assert!(
+            record.is_none_or(|record| !record.opened),
+            "swapped after a release"
+        );
+        Some(name)
+    }
+
+    /// The gate has timed out, the node said so and then listed its pods, and the limit had room.
+    fn may_give_up(&self, gate: &Intent, how: &str, world: &World, call: &Call) -> bool {
+        let last = |wanted: fn(&Call) -> bool| {
+            let mut own = world
+                .calls
+                .iter()
+                .filter(|earlier| earlier.agent == call.agent);
+            own.rfind(|earlier| wanted(earlier))
+        };
+        let announced = last(|call| matches!(call.action, Action::Announce(_)));
+        let listed = last(|call| call.action == Action::ListPods && call.after.is_some());
+        let counted = last(|call| call.action == Action::ListReplacements && call.after.is_some());
+        let had_room = counted.is_some_and(|counted| {
+            let in_the_way = |(at, name): &(Instant, &str)| {
+                *name == gate.name && *at < counted.at && counted.at < *at + HOUR
+            };
+            self.clock_stepped || !self.others_replaced.iter().any(in_the_way)
+        });
+        self.timed_out(gate, how, &world.agents[call.agent], call.at)
+            && listed.map(|listed| listed.at) > announced.map(|announced| announced.at)
+            && (!gate.limited || (had_room && announced.is_some_and(|call| call.after.is_some())))
+    }
+
+    fn never_early(&mut self, removed: &Taint, swapped: Option<&str>, world: &World, call: &Call) {
         let (before, agent, at) = (&call.before, &world.agents[call.agent], call.at);
         assert!(
             before
@@ -237,6 +295,10 @@ impl Promises {
         let mut passes = Vec::new();
         for gate in gates {
             assert!(gate.flaw.is_none(), "{removed} has a broken gate");
+            // Its status taint goes on holding the node.
+            if swapped == Some(gate.name) {
+                continue;
+            }
             if self.timed_out(gate, "release", agent, at) {
                 self.seen[1] += 1;
                 continue;

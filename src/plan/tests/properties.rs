@@ -31,6 +31,7 @@ fn intent(name: &'static str) -> impl Strategy<Value = Intent> {
             checks,
             mode,
             on_timeout: None,
+            limited: false,
             extras: false,
             label: None,
             taintless: false,

@@ -24,7 +24,7 @@ fn the_promises_hold_whatever_happens() {
     });
     let seeds: Range<u64> = asked.unwrap_or(0..2000);
     let verbose = seeds.end - seeds.start == 1;
-    let seen = [0; 6].map(AtomicUsize::new);
+    let seen = [0; 7].map(AtomicUsize::new);
     let play = |seed| {
         let mut run = Simulation {
             rng: Rng::with_seed(seed),
@@ -49,7 +49,7 @@ fn the_promises_hold_whatever_happens() {
         }
     });
     let seen = seen.map(AtomicUsize::into_inner);
-    println!("releases, timeouts, holds, deletions, and labels on and off: {seen:?}");
+    println!("releases, timeouts, holds, deletions, labels on and off, and swaps: {seen:?}");
     assert!(
         seeds.count() < 1000 || seen.iter().all(|count| *count >= 20),
         "the runs have stopped reaching something"
@@ -126,8 +126,11 @@ impl Simulation {
                     Some("release"),
                     Some("release"),
                     Some("deleteNode"),
+                    Some("replace"),
+                    Some("replace"),
                 ])
                 .unwrap(),
+            limited: rng.u8(..3) == 0,
             extras: rng.u8(..3) == 0,
             flaw: [Flaw::Field, Flaw::Syntax].get(rng.usize(..16)).copied(),
         };
@@ -207,7 +210,7 @@ impl Simulation {
         let name = self.rng.choice(GATES).unwrap();
         let intent = self.any_intent(name);
         let (rng, world) = (&mut self.rng, &mut self.world);
-        let number = rng.u8(..15);
+        let number = rng.u8(..16);
         let detail = format!("{intent:?}");
         match number {
             0 | 1 => self.promises.declare(world, intent),
@@ -296,6 +299,14 @@ impl Simulation {
                 let value = rng.choice([None, Some("true"), Some("v2")]).unwrap();
                 world.label(&ready_label_key(name), value);
                 self.promises.labelled.remove(name);
+            }
+            14 => {
+                world
+                    .replace_another(name)
+                    .advance(Duration::from_micros(1));
+                self.promises
+                    .others_replaced
+                    .push((world.now.instant, name));
             }
             _ => world.file.pause_timeouts = rng.u8(..3) == 0,
         }

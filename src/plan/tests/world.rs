@@ -15,7 +15,7 @@ use crate::gate::sources::{self, DEFAULT_ANNOTATION_PREFIX, Sources};
 use crate::gate::{Allow, Effect, Gates, Kind, Taint, TaintPattern};
 use crate::model::state::{self, State};
 use crate::model::*;
-use crate::plan::{Done, History, Inputs, Now, plan};
+use crate::plan::{Done, History, Inputs, Now, Reply, plan};
 
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const MINUTE: Duration = Duration::from_secs(60);
@@ -82,6 +82,8 @@ pub struct World {
     /// Every call that reached the server.
     pub calls: Vec<Call>,
     pub events: Vec<Event>,
+    /// The Events of nodes that were given up, this one among them.
+    pub replacements: Vec<NodeEvent>,
 }
 
 pub struct Call {
@@ -174,6 +176,7 @@ impl World {
             reachable: true,
             calls: Vec::new(),
             events: Vec::new(),
+            replacements: Vec::new(),
         }
     }
 
@@ -277,6 +280,18 @@ impl World {
     pub fn report_boot(&mut self) -> &mut Self {
         let id = self.kernel_boot.clone().unwrap();
         self.edit(|node| node.status.node_info.boot_id = id)
+    }
+
+    /// Another node's agent gives it up for `gate`.
+    pub fn replace_another(&mut self, gate: &str) -> &mut Self {
+        self.note_replacement("another", format!("gate {gate}: timed out"));
+        self
+    }
+
+    fn note_replacement(&mut self, uid: &str, message: String) {
+        let event = json!({"involvedObject": {"uid": uid}, "message": message, "lastTimestamp": self.now.wall});
+        self.replacements
+            .push(serde_json::from_value(event).unwrap());
     }
 
     pub fn refuse(
@@ -643,7 +658,10 @@ impl World {
         if !self.reachable {
             return Err(ApiError::Unreachable("down".into()));
         }
-        let is_write = !matches!(action, Action::ListPods | Action::AnnounceDeletion(_));
+        let is_write = !matches!(
+            action,
+            Action::ListPods | Action::ListReplacements | Action::Announce(_)
+        );
         let any_version = matches!(
             action,
             Action::PatchConditions {
@@ -688,11 +706,15 @@ impl World {
                     node.status.conditions.extend(set.clone());
                 });
             }
-            Action::ListPods => return Ok(self.pods.clone()),
-            Action::AnnounceDeletion(event) => self.events.push(event.clone()),
+            Action::ListPods => return Ok(Reply::Pods(self.pods.clone())),
+            Action::ListReplacements => return Ok(Reply::Events(self.replacements.clone())),
+            Action::Announce(event) => {
+                self.events.push(event.clone());
+                self.note_replacement(&basis.metadata.uid, event.message.clone());
+            }
             Action::DeleteNode => self.edit(|_| {}).deleted = true,
         }
-        Ok(Vec::new())
+        Ok(Reply::Written)
     }
 }
 

@@ -24,6 +24,19 @@ pub(super) fn warn(gate: &Gate, setting: &Setting, warnings: &mut Warnings) {
             "onTimeout: `deleteNode` acts as `hold` unless allow.deleteNode is true",
         );
     }
+    if gate.on_timeout == OnTimeout::Replace && !install.sees_pods {
+        warnings.field(
+            "onTimeout",
+            "onTimeout: `replace` acts as `hold` unless allow.pods is true, since it must first look for workloads",
+        );
+    }
+    let is_limited = gate.on_timeout.gives_up() && gate.max_replacements_per_hour.is_some();
+    if is_limited && !install.sees_events {
+        warnings.field(
+            "maxReplacementsPerHour",
+            "maxReplacementsPerHour: the agent cannot count replacements, and so makes none, unless allow.events is true",
+        );
+    }
     warnings.each_kind(gate, |kind| {
         let needs = kind.needs();
         needs

@@ -10,4 +10,10 @@ pub(super) fn warn(gate: &Gate, _: &Setting, warnings: &mut Warnings) {
             "onTimeout: has no effect without `timeout` or `stallTimeout`; add one",
         );
     }
+    if gate.max_replacements_per_hour.is_some() && !gate.on_timeout.gives_up() {
+        warnings.field(
+            "maxReplacementsPerHour",
+            "maxReplacementsPerHour: has no effect unless onTimeout is `replace` or `deleteNode`",
+        );
+    }
 }

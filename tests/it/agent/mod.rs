@@ -16,6 +16,7 @@ mod other_writers;
 mod pools;
 mod process;
 mod release;
+mod replacement;
 mod timeouts;
 mod upgrade;
 
