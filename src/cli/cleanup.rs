@@ -25,9 +25,10 @@ const PAUSE: Duration = Duration::from_millis(50);
 /// After an uninstall, remove what the agents wrote on Nodes
 #[derive(Args)]
 #[command(after_help = "\
-It removes their conditions, their state, their ready labels, their scale-down protection and the \
-taints that they held a node again with. It never removes a startup taint, a taint from addTaints, or a gate. Stop the \
-agents first: one that still runs writes it all again.
+It removes their conditions, their state, their ready labels, their scale-down protection, and the \
+taints from autoTaint, onTimeout: replace and holding a node again. It never removes a node pool's \
+startup taint, a taint from addTaints, or a gate. Stop the agents first: one that still runs writes \
+it all again.
 
 Exit codes: 0 nothing is left, 1 some Node could not be changed, 2 the Nodes cannot be read.
 
@@ -176,7 +177,7 @@ impl Traces {
         let taints = node.spec.taints.iter();
         Self {
             taints: taints
-                .filter(|taint| holds_again(taint, &state))
+                .filter(|taint| is_ours(taint, &state))
                 .cloned()
                 .collect(),
             annotations: written
@@ -209,7 +210,11 @@ impl Traces {
     }
 }
 
-/// Whether an agent put `taint` on. The state can be forged, so it counts only for a key that one could have.
+fn is_ours(taint: &Taint, state: &State) -> bool {
+    holds_again(taint, state) || (taint.is_auto() && !allow::is_reserved(&taint.key))
+}
+
+/// The state can be forged, so it counts only for a key that an agent could hold with.
 fn holds_again(taint: &Taint, state: &State) -> bool {
     let never_ours = allow::is_reserved(&taint.key)
         || [STARTUP_PREFIX, OLD_STARTUP_PREFIX]
@@ -229,7 +234,7 @@ fn startup_taints(node: &Node) -> Vec<String> {
     let taints = node.spec.taints.iter();
     taints
         .filter(|taint| Allow::default().may_remove(&taint.key) || gated(taint))
-        .filter(|taint| !holds_again(taint, &state))
+        .filter(|taint| !is_ours(taint, &state))
         .map(ToString::to_string)
         .collect()
 }

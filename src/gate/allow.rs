@@ -67,9 +67,12 @@ impl Allow {
             || opens(&self.taints, key)
     }
 
-    /// Whether the agent may take `taint` off: an allowed one, or one that it holds a node again with.
+    /// Whether the agent may take `taint` off: an allowed one, one that it holds a node again with,
+    /// or one from `autoTaint`, whose key may have left the allow-list along with its gate.
     pub fn owns(&self, taint: &Taint) -> bool {
-        self.may_remove(&taint.key) || (taint.is_hold() && taint.key.starts_with(STATUS_PREFIX))
+        self.may_remove(&taint.key)
+            || (taint.is_hold() && taint.key.starts_with(STATUS_PREFIX))
+            || (taint.is_auto() && !is_reserved(&taint.key))
     }
 
     /// `name` is what was resolved to `address`, if anything was. `own` are the Node's addresses.

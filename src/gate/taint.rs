@@ -68,6 +68,10 @@ impl Taint {
         Self::new(key, AUTO_VALUE, Effect::NoSchedule)
     }
 
+    pub fn is_auto(&self) -> bool {
+        self.value == AUTO_VALUE && self.effect == Effect::NoSchedule
+    }
+
     pub fn is_hold(&self) -> bool {
         self.value == HOLD_VALUE && self.effect == Effect::NoSchedule
     }

@@ -126,6 +126,10 @@ impl Node {
             .find(|condition| condition.kind == kind)
     }
 
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.spec.taints.iter().any(|taint| taint.key == key)
+    }
+
     /// The conditions that agents wrote, each with the name of its gate.
     pub fn gate_conditions(&self) -> impl Iterator<Item = (&str, &Condition)> {
         let conditions = self.status.conditions.iter();

@@ -63,6 +63,8 @@ pub enum Change {
     Remove(String),
     /// Releasing this gate where it has no taint to remove.
     Open(String),
+    /// Giving a joining node the taint with this key.
+    AutoTaint(String),
     /// Holding the node again for this gate.
     Hold(String),
     /// Putting on the ready label of this version of this gate.

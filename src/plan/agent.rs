@@ -10,8 +10,8 @@ use crate::model::{CONDITION_PREFIX, Event, Reason};
 /// Annotations can come a little after the taint, so a taint may go this long without a gate.
 const NO_GATE_AFTER: Duration = Duration::from_secs(60);
 
-/// The taints that the agent may remove, and never will because no gate names them.
-pub fn ungated_taints(gates: &[GatePlan<'_>], snapshot: &Snapshot<'_>) -> Vec<String> {
+/// The taints that the agent may remove, and that no gate names.
+pub fn ungated_taints<'a>(gates: &[GatePlan<'_>], snapshot: &Snapshot<'a>) -> Vec<&'a Taint> {
     let has_gate = |taint: &Taint| {
         gates.iter().any(|gate| {
             let mut added = gate.usable().into_iter().flat_map(|gate| &gate.add_taints);
@@ -21,7 +21,6 @@ pub fn ungated_taints(gates: &[GatePlan<'_>], snapshot: &Snapshot<'_>) -> Vec<St
     let taints = snapshot.node.spec.taints.iter();
     taints
         .filter(|taint| snapshot.doubt.is_none() && snapshot.allow.owns(taint) && !has_gate(taint))
-        .map(ToString::to_string)
         .collect()
 }
 

@@ -200,6 +200,17 @@ fn of_phase(
             "checking again before the label goes on; ",
         ),
         (Phase::Rechecking, _) => (Reason::NotEnforced, "edited since its release; "),
+        (Phase::NeverHeld, _) if let Some(obstacle) = &gate.auto_taint_obstacle => {
+            let (reason, why) = match of_obstacle(obstacle, "write") {
+                (Reason::Refused, why) => (Reason::Refused, why),
+                (_, why) => (Reason::NotEnforced, why),
+            };
+            let taint = &gate.record.taint;
+            (
+                reason,
+                &*format!("autoTaint has not added the taint {taint} because {why}; "),
+            )
+        }
         (Phase::NeverHeld, _) => (
             Reason::NotEnforced,
             &*format!("the Node does not have the taint {}; ", gate.record.taint),

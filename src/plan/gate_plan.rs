@@ -33,6 +33,8 @@ pub struct GatePlan<'a> {
     pub run_began: Instant,
     /// Empty unless they are running.
     pub checks: Checks<'a>,
+    /// Why `autoTaint` has not given the Node the gate's taint.
+    pub auto_taint_obstacle: Option<Obstacle>,
     /// The node should be held again, and this is why it is not.
     pub hold_obstacle: Option<Obstacle>,
     /// What keeps the gate from being released.
@@ -107,6 +109,7 @@ impl<'a> GatePlan<'a> {
             run: RunId::default(),
             run_began: snapshot.now.instant,
             checks: Checks::default(),
+            auto_taint_obstacle: None,
             hold_obstacle: None,
             release_obstacle: None,
             expired: None,

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use super::clock::Clock;
 use super::pacing::{Budget, ConditionPace};
 use super::replacement;
+use crate::gate::Taint;
 use crate::model::{
     Action, ApiError, Backoff, CONDITION_PREFIX, Change, Node, NodeEvent, Pod, RunId,
 };
@@ -62,6 +63,10 @@ pub struct History {
     pub(super) unobstructed: BTreeMap<Change, (Vec<RunId>, Instant)>,
     /// Since when each taint has had no gate.
     pub(super) ungated: BTreeMap<String, Instant>,
+    /// The Node has had a state or a condition of ours, even if that is gone now.
+    pub(super) has_had_agent: bool,
+    /// The keys that `autoTaint` was due to add at the last plan.
+    pub(super) owed_taints: Vec<String>,
     pub(super) overrides_told: BTreeSet<String>,
     agent_pace: ConditionPace,
     pub(super) replacement: replacement::Progress,
@@ -311,7 +316,8 @@ impl History {
             .map_or(&self.agent_pace, |gate| &gate.pace)
     }
 
-    pub(super) fn note_ungated(&mut self, taints: Vec<String>, now: Instant) {
+    pub(super) fn note_ungated(&mut self, taints: Vec<&Taint>, now: Instant) {
+        let taints: Vec<String> = taints.iter().map(ToString::to_string).collect();
         self.ungated.retain(|taint, _| taints.contains(taint));
         for taint in taints {
             self.ungated.entry(taint).or_insert(now);

@@ -6,6 +6,7 @@
 //!
 //! | step | decides |
 //! |---|---|
+//! | `auto_taint` | which taints a joining node is given |
 //! | `record` | what has happened since the state was written: edits, taints, a reboot |
 //! | `hold` | which gates hold the node again |
 //! | `timeout` | which holds have lasted too long |
@@ -17,6 +18,7 @@
 //! | `explain`, `agent`, `conditions` | what people are told, and when |
 
 mod agent;
+mod auto_taint;
 mod clock;
 mod conditions;
 mod draft;
@@ -45,6 +47,7 @@ mod tests;
 pub use history::{Done, History, Reply};
 pub use snapshot::{Inputs, Now};
 
+use crate::gate::Taint;
 use crate::model::state::Phase;
 use crate::model::{Interest, Plan};
 use draft::Draft;
@@ -61,8 +64,9 @@ pub fn plan(inputs: Inputs<'_>, history: &mut History, now: Now) -> Plan {
     let mut draft = Draft::new(snapshot.node);
 
     let mut gates = GatePlan::all(snapshot);
+    let added = auto_taint::apply(&mut gates, snapshot, history, &mut draft);
     for gate in &mut gates {
-        plan_holds(gate, snapshot, history, &mut draft);
+        plan_holds(gate, &added, snapshot, history, &mut draft);
         plan_timeout(gate, snapshot, history, &mut draft);
         passes::confirm(gate, snapshot, history, &mut draft);
     }
@@ -108,11 +112,12 @@ pub fn plan(inputs: Inputs<'_>, history: &mut History, now: Now) -> Plan {
 /// Brings the gate's record up to date, picks up its verdicts, and holds the node again if it must.
 fn plan_holds<'a>(
     gate: &mut GatePlan<'a>,
+    auto_taints: &[Taint],
     snapshot: &Snapshot<'a>,
     history: &mut History,
     draft: &mut Draft,
 ) {
-    let update = record::update(gate, snapshot);
+    let update = record::update(gate, auto_taints, snapshot);
     gate.set_record(update.record);
     if let Some(old_boot) = update.unheld_boot {
         hold::apply(gate, Phase::HeldAfterReboot, snapshot, history, draft);

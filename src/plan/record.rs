@@ -12,7 +12,8 @@ pub struct Update {
     pub unheld_boot: Option<String>,
 }
 
-pub fn update(gate: &GatePlan<'_>, snapshot: &Snapshot<'_>) -> Update {
+/// `auto_taints` go on in this plan's write, and count as being there already.
+pub fn update(gate: &GatePlan<'_>, auto_taints: &[Taint], snapshot: &Snapshot<'_>) -> Update {
     let before = &gate.record;
     let (mut record, mut unheld_boot) = (before.clone(), None);
     let Some(pattern) = &gate.pattern else {
@@ -31,7 +32,7 @@ pub fn update(gate: &GatePlan<'_>, snapshot: &Snapshot<'_>) -> Update {
     let minds_reboots = before.mode != Mode::Startup && record.mode != Mode::Startup;
     let rebooted =
         minds_reboots && !boot.is_empty() && !before.boot.is_empty() && before.boot != *boot;
-    record = after_taints(record, gate, rebooted, snapshot);
+    record = after_taints(record, gate, auto_taints, rebooted, snapshot);
     match record.phase {
         _ if !rebooted => {}
         Phase::NeverHeld | Phase::HeldAtStartup | Phase::HeldAfterReboot => {}
@@ -72,11 +73,12 @@ fn after_edits(mut record: Record, declared: &Gate) -> Record {
 fn after_taints(
     mut record: Record,
     gate: &GatePlan<'_>,
+    auto_taints: &[Taint],
     rebooted: bool,
     snapshot: &Snapshot<'_>,
 ) -> Record {
     let now = snapshot.now.wall;
-    let taints = snapshot.node.spec.taints.iter();
+    let taints = snapshot.node.spec.taints.iter().chain(auto_taints);
     let (holds, startup): (Vec<&Taint>, Vec<&Taint>) = taints
         .filter(|taint| gate.names_with(&record, taint))
         .partition(|taint| is_from_holding_again(gate, record.mode, taint, snapshot));

@@ -8,7 +8,7 @@ use crate::gate::Taint;
 use crate::model::state::Phase;
 use crate::model::{Change, RunId, ready_label_key};
 use crate::plan::obstacle::{Delay, Obstacle};
-use crate::plan::{Draft, GatePlan, History, Snapshot, hold, waits};
+use crate::plan::{Draft, GatePlan, History, Snapshot, agent, hold, waits};
 
 pub fn apply(
     gates: &mut [GatePlan<'_>],
@@ -41,6 +41,10 @@ pub fn apply(
         if let Some(taint) = hold::left_behind(record, releases.gates, snapshot, releases.draft) {
             releases.remove_taint(&taint.clone(), Vec::new());
         }
+    }
+    let ungated = agent::ungated_taints(releases.gates, snapshot);
+    for taint in ungated.into_iter().filter(|taint| taint.is_auto()) {
+        releases.remove_taint(taint, Vec::new());
     }
     history.unobstructed = releases.unobstructed;
 }

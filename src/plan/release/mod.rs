@@ -14,7 +14,7 @@ use crate::model::state::Phase;
 use crate::model::{Change, Outcome};
 
 /// Karpenter puts the startup taints back in the patch that removes this one.
-const UNREGISTERED: &str = "karpenter.sh/unregistered";
+pub const UNREGISTERED: &str = "karpenter.sh/unregistered";
 
 /// Something that waits for checks to pass: a taint's removal, a ready label, or the record of a
 /// gate whose taint the Node does not have.
@@ -158,8 +158,8 @@ fn node_veto(snapshot: &Snapshot<'_>) -> Option<String> {
     if snapshot.is_being_deleted() {
         return Some("the Node is being deleted".into());
     }
-    let mut taints = snapshot.node.spec.taints.iter();
-    taints
-        .any(|taint| taint.key == UNREGISTERED)
+    snapshot
+        .node
+        .has_taint(UNREGISTERED)
         .then(|| format!("Karpenter has yet to register the Node ({UNREGISTERED})"))
 }

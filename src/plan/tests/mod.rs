@@ -1,5 +1,6 @@
 //! The planner against a simulated Node and clock, so that hours take milliseconds.
 
+mod auto_tainting;
 mod deleting;
 mod holding_again;
 mod labelling;

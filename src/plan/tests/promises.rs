@@ -13,6 +13,7 @@ use crate::model::{Action, CONDITION_PREFIX, Change, Node, Outcome, ready_label_
 pub const GATES: [&str; 3] = ["a", "b", "c"];
 pub const CHECKS: [&str; 3] = ["x", "y", "z"];
 pub const SHARED: &str = "example.com/shared";
+pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const POOL: &str = "pool=db:NoSchedule";
 pub const TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -26,6 +27,7 @@ pub struct Intent {
     pub on_timeout: Option<&'static str>,
     /// It has `maxReplacementsPerHour: 1`.
     pub limited: bool,
+    pub auto_taint: bool,
     pub extras: bool,
     pub label: Option<&'static str>,
     /// It has `taint: none`.
@@ -78,6 +80,9 @@ impl Intent {
         if self.limited {
             text += "maxReplacementsPerHour: 1\n";
         }
+        if self.auto_taint {
+            text += "autoTaint: true\n";
+        }
         if self.extras {
             text += &format!("addTaints: ['{POOL}']\n");
         }
@@ -106,8 +111,9 @@ pub struct Promises {
     pub labelled: BTreeMap<&'static str, (Intent, String)>,
     /// When other nodes were given up, and for which gate.
     pub others_replaced: Vec<(Instant, &'static str)>,
-    /// How many releases, timeouts, holds, deletions, labels on and off, and swaps were judged, to show that they happen.
-    pub seen: [usize; 7],
+    /// How many releases, timeouts, holds, deletions, labels on and off, swaps and
+    /// automatic taints were judged, to show that they happen.
+    pub seen: [usize; 8],
 }
 
 impl Promises {
@@ -190,7 +196,9 @@ impl Promises {
             .iter()
             .filter(|taint| !before.spec.taints.contains(taint))
         {
-            if swapped.is_none_or(|name| added.to_string() != status_taint(name)) {
+            if added.is_auto() {
+                self.taints_only_a_joining_node(added, world, call);
+            } else if swapped.is_none_or(|name| added.to_string() != status_taint(name)) {
                 self.justifies_adding(added, before, after, agent);
             }
         }
@@ -288,7 +296,7 @@ impl Promises {
             .filter(|gate| gate.names(removed))
             .collect();
         assert!(
-            !gates.is_empty() || removed.is_hold(),
+            !gates.is_empty() || removed.is_hold() || removed.is_auto(),
             "{removed} has no gate"
         );
 
@@ -439,6 +447,29 @@ impl Promises {
                 .get(gate.name)
                 .is_none_or(|edited| at >= *edited + TIMEOUT);
         gate.on_timeout == Some(action) && gate.flaw.is_none() && failing && long_enough
+    }
+
+    fn taints_only_a_joining_node(&mut self, added: &Taint, world: &World, call: &Call) {
+        self.seen[7] += 1;
+        let before = &call.before;
+        let asks = |gate: &Intent| gate.auto_taint && gate.flaw.is_none() && gate.names(added);
+        assert!(self.intents.values().any(asks), "no gate asks for {added}");
+        assert!(
+            before.has_taint(NOT_READY) && !before.has_taint("karpenter.sh/unregistered"),
+            "{added} went on a node that takes pods, or on Karpenter's"
+        );
+        let untouched = |node: &Node| {
+            !node.metadata.annotations.contains_key(ANNOTATION)
+                && node.gate_conditions().next().is_none()
+        };
+        // After a failed write, the agent's own report of that does not count.
+        let failed_while_untouched = world.calls.iter().any(|earlier| {
+            earlier.agent == call.agent && earlier.after.is_none() && untouched(&earlier.basis)
+        });
+        assert!(
+            untouched(before) || failed_while_untouched,
+            "{added} went on a node that has had an agent"
+        );
     }
 
     fn justifies_adding(&mut self, added: &Taint, before: &Node, after: &Node, agent: &Agent) {

@@ -32,6 +32,7 @@ fn intent(name: &'static str) -> impl Strategy<Value = Intent> {
             mode,
             on_timeout: None,
             limited: false,
+            auto_taint: false,
             extras: false,
             label: None,
             taintless: false,

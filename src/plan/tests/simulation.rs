@@ -11,6 +11,7 @@ use fastrand::Rng;
 
 use super::promises::*;
 use super::world::*;
+use crate::gate::Taint;
 use crate::model::state::{ANNOTATION, SCALE_DOWN_DISABLED};
 use crate::model::{ApiError, Condition, Outcome, ready_label_key};
 
@@ -24,7 +25,7 @@ fn the_promises_hold_whatever_happens() {
     });
     let seeds: Range<u64> = asked.unwrap_or(0..2000);
     let verbose = seeds.end - seeds.start == 1;
-    let seen = [0; 7].map(AtomicUsize::new);
+    let seen = [0; 8].map(AtomicUsize::new);
     let play = |seed| {
         let mut run = Simulation {
             rng: Rng::with_seed(seed),
@@ -49,7 +50,9 @@ fn the_promises_hold_whatever_happens() {
         }
     });
     let seen = seen.map(AtomicUsize::into_inner);
-    println!("releases, timeouts, holds, deletions, labels on and off, and swaps: {seen:?}");
+    println!(
+        "releases, timeouts, holds, deletions, labels on and off, swaps, autoTaints: {seen:?}"
+    );
     assert!(
         seeds.count() < 1000 || seen.iter().all(|count| *count >= 20),
         "the runs have stopped reaching something"
@@ -67,8 +70,12 @@ impl Simulation {
     fn play(&mut self) {
         for name in &GATES[..self.rng.usize(1..=GATES.len())] {
             let intent = self.any_intent(name);
-            self.world
-                .add_taint(&format!("{}:NoSchedule", intent.key()));
+            // With `autoTaint`, either the policy has tainted it or that is left to the agent.
+            self.world.add_taint(&match intent.auto_taint {
+                true if self.rng.bool() => NOT_READY.to_owned(),
+                true => format!("{}=nodegate-auto", intent.key()),
+                false => intent.key(),
+            });
             self.promises.declare(&mut self.world, intent);
         }
         for check in CHECKS {
@@ -131,6 +138,7 @@ impl Simulation {
                 ])
                 .unwrap(),
             limited: rng.u8(..3) == 0,
+            auto_taint: rng.u8(..3) == 0,
             extras: rng.u8(..3) == 0,
             flaw: [Flaw::Field, Flaw::Syntax].get(rng.usize(..16)).copied(),
         };
@@ -140,6 +148,7 @@ impl Simulation {
         Intent {
             taintless: true,
             on_timeout: intent.on_timeout.and(Some("hold")),
+            auto_taint: false,
             extras: false,
             ..intent
         }
@@ -364,6 +373,7 @@ impl Simulation {
         for (agent, gate) in self.world.agents.iter().zip(self.promises.intents.keys()) {
             assert!(agent.says_passed(gate), "pods still wait for {gate}");
         }
+        assert!(!self.world.node.spec.taints.iter().any(Taint::is_auto));
         assert!(!self.world.state().protecting);
         assert_eq!(
             self.world

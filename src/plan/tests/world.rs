@@ -90,6 +90,8 @@ pub struct Call {
     pub agent: usize,
     pub action: Action,
     pub at: Instant,
+    /// The Node that it was planned for.
+    pub basis: Arc<Node>,
     pub before: Node,
     /// `None` if it failed.
     pub after: Option<Node>,
@@ -648,6 +650,7 @@ impl World {
             agent,
             action,
             at: self.now.instant,
+            basis,
             before,
             after,
         });

@@ -1,6 +1,7 @@
 //! `nodegate agent` against the real API server.
 
 mod api_faults;
+mod auto_taint;
 mod conditions;
 mod deletion;
 mod flags;
