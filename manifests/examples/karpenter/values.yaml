@@ -3,6 +3,7 @@
 hostPaths: [/mnt]
 allow:
   deleteNode: true
+  events: true
 gates:
   imagenet:
     nodeSelector: {karpenter.sh/nodepool: training}
@@ -13,3 +14,5 @@ gates:
     timeout: 90m
     stallTimeout: 15m
     onTimeout: deleteNode
+    # If the fault is not in the nodes, every replacement would fail too.
+    maxReplacementsPerHour: 3
