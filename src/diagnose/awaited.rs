@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::install::Origin;
 use super::node::GatedNode;
 use super::{Cluster, Findings, gates, taints};
-use crate::gate::kind::cluster::{Pod, PodMatch};
+use crate::gate::kind::cluster::{DaemonSets, Pod, PodMatch};
 use crate::gate::problem::nearest;
 use crate::gate::{Effect, Gate, Kind, Mode, Taint};
 use crate::model::daemon_set::DaemonSet;
@@ -78,15 +78,26 @@ fn examine(
     }
     // A member of `anyOf` may name what this cluster does not have.
     for check in &gate.checks {
-        let Kind::Pod(pod) = &check.kind else {
-            continue;
-        };
         let named: Vec<_> = all
             .iter()
             .filter(|daemon_set| awaits(&check.kind, daemon_set))
             .collect();
         match (named.first(), node) {
-            (None, _) => absent(gate, pod, cluster, all, findings),
+            (None, _) => match &check.kind {
+                Kind::Pod(pod) => absent(gate, pod, cluster, all, findings),
+                Kind::DaemonSets(DaemonSets {
+                    selector: Some(selector),
+                    ..
+                }) => {
+                    findings.add(
+                        "missing-daemonset",
+                        format!("gate/{}", gate.name),
+                        format!("gate {} waits for DaemonSets with {selector}, and there is none", gate.name),
+                        "install them, or correct the check. Its selector is for a DaemonSet's own labels, not its pods'",
+                    );
+                }
+                _ => {}
+            },
             (Some(first), Some(node)) if !named.iter().any(|daemon_set| belongs(daemon_set)) => {
                 let cause = exclusion(first, node).unwrap_or_default();
                 findings.add(
@@ -123,6 +134,16 @@ fn awaits(kind: &Kind, daemon_set: &DaemonSet) -> bool {
     match kind {
         Kind::Pod(pod) => {
             pod.namespace == daemon_set.metadata.namespace && matches(pod, daemon_set)
+        }
+        // Without a selector, the check passes over a DaemonSet that cannot come.
+        Kind::DaemonSets(DaemonSets {
+            namespaces,
+            selector: Some(selector),
+            except,
+        }) => {
+            selector.matches(&daemon_set.metadata.labels)
+                && (namespaces.is_empty() || namespaces.contains(&daemon_set.metadata.namespace))
+                && !except.contains(&daemon_set.full_name())
         }
         _ => false,
     }

@@ -1,4 +1,4 @@
-//! Gates that cannot be used, that select no node, or that `validate` would warn of.
+//! Gates that cannot be used, that are stuck, that select no node, or that `validate` would warn of.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,8 @@ use super::node::GatedNode;
 use super::{Cluster, Findings};
 use crate::gate::file::FileGate;
 use crate::gate::problem::nearest;
-use crate::gate::{Gate, Variables};
+use crate::gate::{AGENT, Gate, Variables};
+use crate::model::Reason;
 use crate::validate::warnings;
 
 const MEND: &str = "correct the gate; `nodegate validate` finds its place in your files";
@@ -93,6 +94,7 @@ pub fn find(cluster: &Cluster, nodes: &[GatedNode<'_>], findings: &mut Findings)
     }
     for node in nodes {
         annotations(node, findings);
+        stuck(node, findings);
     }
     for declared in declared(cluster, nodes) {
         if cluster.nodes.is_some() && declared.nodes.is_empty() && declared.pools.is_empty() {
@@ -124,6 +126,38 @@ fn annotations(node: &GatedNode<'_>, findings: &mut Findings) {
     }
     for fault in &node.gates.faults {
         findings.add("invalid-gate", node.object(), &*fault.message, MEND);
+    }
+}
+
+/// What only an agent can find out, such as data that it may not read, or a webhook that refuses it.
+fn stuck(node: &GatedNode<'_>, findings: &mut Findings) {
+    if node
+        .release
+        .is_some_and(|release| release.installed().is_none())
+    {
+        return;
+    }
+    for (name, _) in node.node.gate_conditions() {
+        let is_told = name == AGENT || node.gates.by_name.get(name).is_some_and(Result::is_err);
+        let needs_a_person = |reason: &Reason| {
+            matches!(
+                reason,
+                Reason::Invalid | Reason::Refused | Reason::TimedOut | Reason::Stalled
+            )
+        };
+        if let Some(reason) = node
+            .reason(name)
+            .filter(needs_a_person)
+            .filter(|_| !is_told)
+        {
+            let message = format!("the agent reports gate {name} as {reason}");
+            findings.add(
+                "stuck-gate",
+                node.object(),
+                message,
+                "run `nodegate explain` on the node for the cause",
+            );
+        }
     }
 }
 

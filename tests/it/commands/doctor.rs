@@ -364,6 +364,46 @@ fn a_pod_check_that_names_the_wrong_thing_is_told_from_a_missing_toleration() {
 }
 
 #[test]
+fn a_daemon_sets_check_awaits_only_what_its_selector_names() {
+    let cluster = empty_cluster();
+    let _node = linux_node(&cluster).taint(&startup_taint("data")).create();
+    for name in ["awaited", "excepted"] {
+        let path = workload(&cluster, "DaemonSet", "default", name, json!({}));
+        cluster.patch(&path, json!({"metadata": {"labels": {"tier": "node"}}}));
+    }
+    for (check, expected) in [
+        (json!("all"), None),
+        (
+            json!({"selector": "tier=node", "except": ["default/excepted"]}),
+            Some("missing-toleration daemonset/default/awaited"),
+        ),
+        (
+            json!({"selector": "tier=node", "namespaces": ["kube-system"]}),
+            Some("missing-daemonset gate/data"),
+        ),
+    ] {
+        let values = json!({"allow": {"daemonSets": true}, "gates": {"data": {"checks": [{"daemonSets": check}]}}});
+        assert_eq!(found(&planned(&cluster, &values)), expected.as_slice());
+    }
+}
+
+#[test]
+fn a_gate_that_only_its_agent_knows_to_be_stuck_is_found() {
+    let cluster = empty_cluster();
+    let values = json!({"allow": {"pods": false}, "gates": {"data": {"checks": [{"pod": {"namespace": "default", "selector": "job=x"}}]}}});
+    let node = linux_node(&cluster).taint(&startup_taint("data")).create();
+    let _agent = Agent::on(&node)
+        .values(values.clone())
+        .gates(json!({"gates": values["gates"]}))
+        .start();
+    node.await_reason("data", "Invalid");
+    assert_eq!(
+        found(&installed(&cluster).says("gate data as Invalid")),
+        [on("stuck-gate", &node)]
+    );
+}
+
+#[test]
 fn a_gate_that_cannot_be_used_or_cannot_see_its_data_is_found() {
     let cluster = empty_cluster();
     let node = linux_node(&cluster).gated("own", "chekcs: []").create();
