@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use super::{Attempt, Context, Probe, attempt_in_time, probe};
 use crate::gate::Kind;
-use crate::model::{Outcome, Verdict};
+use crate::model::{FingerprintState, Outcome, Verdict};
 
 pub struct AnyOf {
     members: Vec<Member>,
@@ -105,6 +105,10 @@ fn none_passed(verdicts: &[Verdict]) -> Verdict {
             .iter()
             .filter(|verdict| outcome != Outcome::Pending || verdict.is_verifying())
             .find_map(|verdict| verdict.progress),
+        fingerprint: (verdicts
+            .iter()
+            .filter_map(|verdict| verdict.fingerprint.clone()))
+        .find(|fingerprint| fingerprint.state == FingerprintState::Void),
         observed: verdicts.iter().filter_map(|verdict| verdict.observed).min(),
         activity: verdicts
             .iter()

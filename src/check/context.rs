@@ -8,6 +8,7 @@ use tokio::sync::watch;
 
 use super::tools::boot;
 use crate::cluster::Api;
+use crate::dataset::Memory;
 use crate::fs::{lock, resources};
 use crate::gate::{Allow, TaintPattern};
 use crate::model::Facts;
@@ -21,6 +22,8 @@ pub struct Context {
     pub(super) api: Option<Api>,
     /// The gate that the probe belongs to.
     pub(super) gate: String,
+    /// What that gate's dataset checks know from before.
+    pub(super) memory: Arc<Memory>,
     /// By gate name. All clones share it, because a probe outlives an edit of its gate's taint.
     pub(super) taints: Arc<Mutex<BTreeMap<String, TaintPattern>>>,
 }
@@ -35,6 +38,7 @@ impl Context {
             facts,
             api: None,
             gate: String::new(),
+            memory: Arc::default(),
             taints: Arc::default(),
         }
     }
@@ -48,9 +52,10 @@ impl Context {
         *lock(&self.taints) = by_gate.into_iter().collect();
     }
 
-    pub(super) fn for_gate(&self, name: &str) -> Self {
+    pub(super) fn for_gate(&self, name: &str, memory: &Arc<Memory>) -> Self {
         Self {
             gate: name.to_owned(),
+            memory: memory.clone(),
             ..self.clone()
         }
     }

@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::{Notify, oneshot};
 
 use super::{Attempt, Context, Probe};
-use crate::dataset::{Monitor, Request};
+use crate::dataset::{Inheritance, Monitor, Request};
 use crate::fs::Shortage;
 use crate::gate::kind::dataset::Dataset as Spec;
 use crate::human;
@@ -16,6 +16,8 @@ pub struct Dataset {
     spec: Spec,
     context: Context,
     wake: Arc<Notify>,
+    /// Taken now, while the check that this one replaces still runs. Empty once it is handed on.
+    inheritance: Inheritance,
     /// Started by the first attempt that can get a thread.
     monitor: Option<Monitor>,
     /// Repeated while the filesystem hangs, so that its answering again is not taken for progress.
@@ -25,6 +27,7 @@ pub struct Dataset {
 impl Dataset {
     pub fn new(spec: Spec, context: &Context, wake: Arc<Notify>) -> Self {
         Self {
+            inheritance: context.memory.inherit(&spec),
             spec,
             context: context.clone(),
             wake,
@@ -38,8 +41,11 @@ impl Dataset {
             Some(monitor) => monitor,
             None => {
                 let roots = self.context.allowed_roots().map(<[_]>::to_vec);
-                let wake = self.wake.clone();
-                Monitor::start(self.spec.clone(), roots, move || wake.notify_one())?
+                let (inheritance, wake) = (self.inheritance.clone(), self.wake.clone());
+                let wake = move || wake.notify_one();
+                let monitor = Monitor::start(self.spec.clone(), roots, inheritance, wake)?;
+                self.inheritance = Inheritance::default();
+                monitor
             }
         };
         Ok(self.monitor.insert(monitor))

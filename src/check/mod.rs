@@ -3,6 +3,11 @@
 //! A probe makes one attempt and knows nothing of intervals or thresholds. To add a kind, declare it
 //! in `gate::kind`, write its function like `tcp::attempt` or `label::attempt`, and add a line to [`probe`].
 
+#![allow(
+    clippy::result_large_err,
+    reason = "the error is a verdict that came early, and no rarer than any other"
+)]
+
 mod any_of;
 mod condition;
 mod csi_driver;

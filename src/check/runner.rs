@@ -11,6 +11,7 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;
 
 use super::{Attempt, Context, Probe, attempt_in_time, probe};
+use crate::dataset::Memory;
 use crate::gate::{Check, Kind};
 use crate::model::{Outcome, Run, RunId, RunVerdicts, Standing, Verdicts};
 
@@ -23,8 +24,16 @@ type MakeProbe = fn(&Kind, &Context, &Arc<Notify>) -> Box<dyn Probe>;
 pub struct Runner {
     context: Context,
     make_probe: MakeProbe,
-    gates: BTreeMap<String, (RunId, Vec<Task>)>,
+    gates: BTreeMap<String, Running>,
     attempted: Arc<Notify>,
+}
+
+/// One gate's checks.
+#[derive(Default)]
+struct Running {
+    run: RunId,
+    tasks: Vec<Task>,
+    memory: Arc<Memory>,
 }
 
 struct Task {
@@ -62,7 +71,14 @@ impl Runner {
     pub fn run(&mut self, runs: &[Run]) {
         let mut earlier = std::mem::take(&mut self.gates);
         for run in runs {
-            let (_, mut spare) = earlier.remove(&run.gate.name).unwrap_or_default();
+            let before = earlier.remove(&run.gate.name);
+            let before = before.filter(|before| !before.memory.is_erased_by(&run.recall));
+            let Running {
+                tasks: mut spare,
+                memory,
+                ..
+            } = before.unwrap_or_default();
+            memory.set_recall(&run.recall);
             let tasks = run.gate.checks.iter().enumerate().map(|(index, check)| {
                 let orders = Orders {
                     run: run.id,
@@ -70,7 +86,11 @@ impl Runner {
                     look: run.looks.get(&index).copied(),
                 };
                 let Some(same) = spare.iter().position(|task| task.check == *check) else {
-                    return self.start(&run.gate.name, check, orders);
+                    return self.start(
+                        &self.context.for_gate(&run.gate.name, &memory),
+                        check,
+                        orders,
+                    );
                 };
                 let task = spare.remove(same);
                 task.orders
@@ -78,12 +98,17 @@ impl Runner {
                 task
             });
             let tasks = tasks.collect();
-            self.gates.insert(run.gate.name.clone(), (run.id, tasks));
+            let running = Running {
+                run: run.id,
+                tasks,
+                memory,
+            };
+            self.gates.insert(run.gate.name.clone(), running);
         }
     }
 
     pub fn verdicts(&self) -> Verdicts {
-        let of_gate = |(run, tasks): &(RunId, Vec<Task>)| {
+        let of_gate = |Running { run, tasks, .. }: &Running| {
             let standing = |task: &Task| standing_in(*run, &task.standing.borrow());
             RunVerdicts {
                 run: *run,
@@ -101,12 +126,12 @@ impl Runner {
         self.attempted.notified().await;
     }
 
-    fn start(&self, gate: &str, check: &Check, orders: Orders) -> Task {
+    fn start(&self, context: &Context, check: &Check, orders: Orders) -> Task {
         let (orders, orders_in) = watch::channel(orders);
         let (standing_out, standing) = watch::channel(None);
         let wake = Arc::default();
         let repeater = Repeater {
-            probe: (self.make_probe)(&check.kind, &self.context.for_gate(gate), &wake),
+            probe: (self.make_probe)(&check.kind, context, &wake),
             check: check.clone(),
             context: self.context.clone(),
             orders: orders_in,

@@ -15,7 +15,7 @@ use super::{Answer, CannotTell};
 use crate::gate::names::UNNAMED;
 use crate::gate::{Check, Gate};
 use crate::model::{
-    CheckReport, Facts, GateReport, Interest, Outcome, Report, Run, RunId, Standing,
+    CheckReport, Facts, GateReport, Interest, Outcome, Recall, Report, Run, RunId, Standing,
 };
 
 /// Attempt a gate's checks once, here, and print each verdict
@@ -102,6 +102,7 @@ async fn first_verdicts(session: &mut Session) -> Vec<GateReport> {
             id: RunId::default(),
             released: false,
             looks: BTreeMap::new(),
+            recall: Recall::NotKept,
         };
         let runs: Vec<Run> = session.gates.iter().zip(&waiting).map(run).collect();
         session.runner.run(&runs);

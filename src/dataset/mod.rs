@@ -15,6 +15,7 @@ mod control;
 mod hub;
 mod location;
 pub mod manifest;
+mod memory;
 mod progress;
 mod quiet;
 mod scan;
@@ -36,6 +37,7 @@ use crate::fs::{Shortage, threads};
 use crate::gate::kind::dataset::Dataset;
 use crate::model::Verdict;
 use control::{Control, Wakeup};
+pub use memory::{Inheritance, Memory};
 pub use scan::Request;
 use scan::Scanner;
 
@@ -51,12 +53,15 @@ impl Monitor {
     pub fn start(
         spec: Dataset,
         allowed_roots: Option<Vec<PathBuf>>,
+        inheritance: Inheritance,
         wake: impl Fn() + Send + 'static,
     ) -> Result<Self, Shortage> {
         let control = Arc::new(Control::default());
-        let scanner = Scanner::new(spec, allowed_roots, control.clone());
         let shared = control.clone();
-        threads::spawn("dataset", move || serve(scanner, &shared, wake))?;
+        threads::spawn("dataset", move || {
+            let scanner = Scanner::new(spec, allowed_roots, inheritance, shared.clone());
+            serve(scanner, &shared, wake);
+        })?;
         Ok(Self { control })
     }
 

@@ -6,13 +6,16 @@ use std::time::{Duration, Instant};
 
 use super::control::Control;
 use super::location::{Location, Marker, Version};
+use super::memory::{Inheritance, Memory};
 use super::progress::{Meter, Report};
 use super::quiet::History;
 use super::schedule::{News, Schedule};
 use super::source::Loaded;
 use super::staging::Staging;
 use super::verdict::{Evidence, Listed, Reasons};
+use super::verify::fingerprint::Keeper;
 use super::verify::queue::Queue;
+use super::verify::results::{Stamp, Tally};
 use super::walk::summary::{Group, Summary};
 use super::walk::{Ignore, Inspection, Walk};
 use super::watch::Watcher;
@@ -44,6 +47,10 @@ pub struct Scanner {
     control: Arc<Control>,
     watcher: Watcher,
     manifest: Option<Loaded>,
+    memory: Arc<Memory>,
+    /// Verified by the check that this one replaced. The first manifest takes them over.
+    inherited: Vec<Stamp>,
+    fingerprint: Keeper,
     /// `None` before the first attempt, and while the directory cannot be reached.
     last: Option<Assessed>,
     has_passed: bool,
@@ -67,6 +74,8 @@ struct Assessed {
     scan: Scan,
     reasons: Reasons,
     report: Report,
+    /// `None` without a manifest that can be read.
+    tally: Option<Tally>,
     schedule: Schedule,
 }
 
@@ -74,10 +83,15 @@ impl Scanner {
     pub fn new(
         mut spec: Dataset,
         allowed_roots: Option<Vec<PathBuf>>,
+        inheritance: Inheritance,
         control: Arc<Control>,
     ) -> Self {
         spec.path = std::path::absolute(&spec.path).unwrap_or(spec.path);
+        let (memory, inherited) = inheritance.into_parts();
         Self {
+            fingerprint: Keeper::new(&spec, memory.clone(), control.clone()),
+            memory,
+            inherited,
             ignore: Ignore::new(&spec.ignore),
             watcher: Watcher::new(&spec, control.clone()),
             spec,
@@ -101,7 +115,9 @@ impl Scanner {
 
     pub fn attempt(&mut self, request: Request) -> Verdict {
         self.has_passed |= request.released;
-        let verdict = self.attempt_dataset(request);
+        let mut verdict = self.attempt_dataset(request);
+        self.update_fingerprint();
+        verdict.fingerprint = self.fingerprint.report();
         let roots = self.allowed_roots.as_deref();
         (self.staging).add_to(verdict, &self.spec, roots, request.urgent, &self.control)
     }
@@ -131,6 +147,19 @@ impl Scanner {
         }
     }
 
+    fn update_fingerprint(&mut self) {
+        let last = self.last.as_ref();
+        let tally = last.and_then(|last| last.tally.as_ref());
+        self.fingerprint.review(tally);
+        if last.is_some_and(|last| last.schedule.passed)
+            && tally.is_some_and(|tally| self.fingerprint.wants_one(tally))
+            && let Some(results) = self.queue().map(|queue| queue.results().clone())
+            && let Ok(location) = self.find()
+        {
+            self.fingerprint.make(results, &location);
+        }
+    }
+
     fn find(&self) -> Result<Location, Fault> {
         Location::find(&self.spec, self.allowed_roots.as_deref())
     }
@@ -140,7 +169,7 @@ impl Scanner {
         watch::flush();
         let mut last = self.last.take();
         self.control.update_news(|news| {
-            news.verified = false;
+            (news.verified, news.flushed) = (false, false);
             news.changed &= last.is_some();
         });
         (self.watcher).watch_for_root(&self.spec, self.allowed_roots.as_deref());
@@ -242,7 +271,12 @@ impl Scanner {
         (self.control).update_news(|news| (news.changed, news.marker) = (false, false));
         let (spec, watcher, control) = (&self.spec, &self.watcher, &self.control);
         let loading_began = Instant::now();
-        self.manifest = Loaded::refresh(self.manifest.take(), spec, location, watcher, control);
+        let (loaded, inherited) = (self.manifest.take(), std::mem::take(&mut self.inherited));
+        self.manifest = Loaded::refresh(loaded, inherited, spec, location, watcher, control);
+        if let Some(Ok(queue)) = self.manifest.as_ref().map(|loaded| &loaded.state) {
+            self.memory.offer(spec, queue.results());
+            self.fingerprint.restore(queue.results(), location);
+        }
         let began = (Instant::now(), WallTime::now());
         let nothing = Inspection::default();
         let inspected = (previous.as_ref()).map_or(&nothing, |scan| &scan.summary.inspection);
@@ -318,6 +352,7 @@ impl Scanner {
         };
         Assessed {
             report: Report::of(&evidence),
+            tally,
             scan,
             reasons,
             schedule,
@@ -331,6 +366,7 @@ impl Scanner {
             reasons,
             report,
             schedule,
+            ..
         } = &mut assessed;
         self.has_passed |= schedule.passed;
         if !schedule.passed {

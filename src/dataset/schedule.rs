@@ -33,6 +33,8 @@ pub struct News {
     pub marker: bool,
     /// The queue of files to verify has run empty since the last attempt.
     pub verified: bool,
+    /// A fingerprint has been made since the last attempt.
+    pub flushed: bool,
 }
 
 /// What the last scan cost, and what the last verdict waits for.
@@ -73,7 +75,7 @@ impl Schedule {
     pub fn next_attempt(&self, news: News, now: Instant) -> Option<Instant> {
         if self.passed {
             // The workload may be writing here by now, and must not cause a scan with each file.
-            return None;
+            return news.flushed.then_some(now);
         }
         if news.verified || (news.marker && self.awaits_marker) {
             return Some(now);
@@ -103,6 +105,7 @@ mod tests {
         changed: true,
         marker: false,
         verified: false,
+        flushed: false,
     };
 
     /// A scan of a name takes about two microseconds.

@@ -144,8 +144,10 @@ pub struct Unread {
 
 impl Loaded {
     /// Gives `previous` back if it is still current, and `None` if the check has no manifest.
+    /// `inherited` stands in for its matches if there is no `previous`.
     pub fn refresh(
         previous: Option<Self>,
+        inherited: Vec<Stamp>,
         spec: &Dataset,
         location: &Location,
         watcher: &Watcher,
@@ -171,7 +173,7 @@ impl Loaded {
         let verified = match previous.map(|loaded| loaded.state) {
             Some(Ok(queue)) => queue.results().verified_stamps(),
             Some(Err(unread)) => unread.verified,
-            None => Vec::new(),
+            None => inherited,
         };
         let state = match file.read(spec, location, control) {
             Ok(manifest) => Ok(Queue::new(

@@ -36,7 +36,10 @@ impl Observed {
     fn within(spec: Dataset, roots: Option<Vec<PathBuf>>) -> Self {
         let (wake, wakes) = channel();
         Self {
-            monitor: Monitor::start(spec, roots, move || _ = wake.send(())).unwrap(),
+            monitor: Monitor::start(spec, roots, Inheritance::default(), move || {
+                _ = wake.send(())
+            })
+            .unwrap(),
             wakes,
         }
     }
@@ -157,6 +160,7 @@ fn an_early_marker_does_not_pass_in_the_moment_before_a_control_file_appears() {
                 ..marked(dir.path())
             },
             None,
+            Inheritance::default(),
             || {},
         )
         .unwrap();

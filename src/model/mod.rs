@@ -3,6 +3,7 @@
 mod backoff;
 pub mod daemon_set;
 mod facts;
+mod fingerprint;
 mod images;
 mod objects;
 mod plan;
@@ -12,6 +13,7 @@ mod verdict;
 
 pub use backoff::Backoff;
 pub use facts::{Facts, Feed, Interest, OutOfTouch};
+pub use fingerprint::{Fingerprint, FingerprintState, Fingerprints, Recall};
 pub use images::Images;
 pub use objects::{
     CONDITION_PREFIX, Condition, CsiNode, Node, NodeEvent, Object, Pod, ResourceSlice,

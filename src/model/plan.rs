@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Condition, Interest, Passes, Report};
+use super::{Condition, Interest, Passes, Recall, Report};
 use crate::gate::{Gate, Taint};
 
 #[derive(Clone, Debug, Default)]
@@ -132,6 +132,7 @@ pub struct Run {
     pub released: bool,
     /// By a check's index: attempt it now, unless its verdict was observed at or after this instant.
     pub looks: BTreeMap<usize, Instant>,
+    pub recall: Recall,
 }
 
 /// Why a call to the API server did not work.

@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use super::Node;
+use super::{Fingerprints, Node};
 use crate::gate::limits::GATES_PER_NODE;
 use crate::gate::{Mode, check_gate_name};
 
@@ -72,6 +72,13 @@ pub struct Record {
     /// The Node's ready label is no longer true, and has yet to be taken off.
     #[serde(default, skip_serializing_if = "is_default")]
     pub label_revoked: bool,
+    /// Of the datasets that have passed.
+    #[serde(
+        default,
+        skip_serializing_if = "is_default",
+        deserialize_with = "or_none"
+    )]
+    pub fingerprints: Fingerprints,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -161,6 +168,12 @@ impl State {
     pub fn to_annotation(&self) -> Option<String> {
         (*self != Self::default()).then(|| serde_json::json!(self).to_string())
     }
+}
+
+/// Garbled fingerprints cost a new hash, and must not cost the rest of the state as well.
+fn or_none<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Fingerprints, D::Error> {
+    let value = serde_json::Value::deserialize(deserializer)?;
+    Ok(serde_json::from_value(value).unwrap_or_default())
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use super::RunId;
+use super::{Fingerprint, RunId};
 use crate::gate::Check;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -28,6 +28,8 @@ pub struct Verdict {
     pub activity: Option<u64>,
     /// When the work began that this verdict rests on, if that was before the attempt.
     pub observed: Option<Instant>,
+    /// `None` leaves the gate's record as it is.
+    pub fingerprint: Option<Fingerprint>,
 }
 
 /// How far a dataset has come.
@@ -49,6 +51,7 @@ impl Verdict {
             progress: None,
             activity: None,
             observed: None,
+            fingerprint: None,
         }
     }
 

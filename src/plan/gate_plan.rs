@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Snapshot;
 use super::obstacle::Obstacle;
 use super::readiness::{self, Checks, Deadline, Recheck};
+use super::{Snapshot, fingerprints};
 use crate::gate::taint::status_key;
 use crate::gate::{Gate, Mode, OnTimeout, Taint, TaintPattern};
 use crate::model::state::{Phase, Record};
@@ -45,6 +45,8 @@ pub struct GatePlan<'a> {
     pub spared: Option<String>,
     /// An attempt or a call is on its way that may change the gate's reason.
     pub unsettled: bool,
+    /// The checks go on after a pass, until their fingerprints are stored.
+    pub awaits_fingerprint: bool,
 }
 
 /// How a gate is declared.
@@ -115,6 +117,7 @@ impl<'a> GatePlan<'a> {
             expired: None,
             spared: None,
             unsettled: false,
+            awaits_fingerprint: false,
         }
     }
 
@@ -209,9 +212,11 @@ impl<'a> GatePlan<'a> {
         self.run_began + FIRST_VERDICTS
     }
 
-    pub fn to_run(&self, rechecks: &[Recheck]) -> Option<Run> {
+    pub fn to_run(&self, rechecks: &[Recheck], snapshot: &Snapshot<'_>) -> Option<Run> {
+        let finishing = self.usable().filter(|_| self.awaits_fingerprint);
         Some(Run {
-            gate: self.running()?.clone(),
+            gate: self.running().or(finishing)?.clone(),
+            recall: fingerprints::recall(self, snapshot),
             id: self.run,
             released: !self.pass_is_outdated
                 && matches!(

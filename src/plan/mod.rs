@@ -14,6 +14,7 @@
 //! | `release` | which taints come off, and which ready labels go on |
 //! | `label` | which ready labels come off |
 //! | `passes` | which gates count as passed, for the pods that ask |
+//! | `fingerprints` | what each gate's record says of its verified datasets |
 //! | `protection`, `patch` | scale-down protection, and the patch that says all of the above |
 //! | `explain`, `agent`, `conditions` | what people are told, and when |
 
@@ -23,6 +24,7 @@ mod clock;
 mod conditions;
 mod draft;
 mod explain;
+mod fingerprints;
 mod gate_plan;
 mod history;
 mod hold;
@@ -69,6 +71,8 @@ pub fn plan(inputs: Inputs<'_>, history: &mut History, now: Now) -> Plan {
         plan_holds(gate, &added, snapshot, history, &mut draft);
         plan_timeout(gate, snapshot, history, &mut draft);
         passes::confirm(gate, snapshot, history, &mut draft);
+        let kept = fingerprints::decide(gate, snapshot);
+        (gate.record.fingerprints, gate.awaits_fingerprint) = (kept.fingerprints, kept.outstanding);
     }
     history.keep_gates(|name| gates.iter().any(|gate| gate.name == name));
     let replacement = replacement::apply(&mut gates, snapshot, history, &mut draft);
@@ -100,7 +104,7 @@ pub fn plan(inputs: Inputs<'_>, history: &mut History, now: Now) -> Plan {
         events,
         runs: gates
             .iter()
-            .filter_map(|gate| gate.to_run(&draft.rechecks))
+            .filter_map(|gate| gate.to_run(&draft.rechecks, snapshot))
             .collect(),
         interest,
         wake: draft.wake,

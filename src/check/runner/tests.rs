@@ -93,6 +93,7 @@ impl Rig {
                 id: RunId::of(1),
                 released: false,
                 looks: BTreeMap::new(),
+                recall: Default::default(),
             },
             facts,
             began: now(),

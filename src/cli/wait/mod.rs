@@ -18,7 +18,7 @@ use super::{Answer, CannotTell, output};
 use crate::gate::names::UNNAMED;
 use crate::gate::{Gate, check_gate_name, units};
 use crate::human;
-use crate::model::{CheckReport, Outcome, Run, RunId, Standing};
+use crate::model::{CheckReport, Outcome, Recall, Run, RunId, Standing};
 use crate::plan::readiness::{self, Checks, Deadline, Origins, Recheck};
 
 /// Wait until a gate's checks pass, here or by the word of the node's agent, and show their progress
@@ -165,6 +165,7 @@ fn runs(gates: &[Arc<Gate>], rechecks: &[Recheck]) -> Vec<Run> {
         id: RunId::default(),
         released: false,
         looks: readiness::looks(&gate.name, rechecks),
+        recall: Recall::NotKept,
     };
     gates.iter().map(run).collect()
 }

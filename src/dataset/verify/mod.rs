@@ -2,6 +2,7 @@
 
 mod etag;
 pub mod file;
+pub(super) mod fingerprint;
 pub mod format;
 pub(super) mod growing;
 mod hasher;

@@ -287,8 +287,27 @@ impl Results {
     }
 
     pub fn stamp(&self, index: usize, stat: &Stat) -> Stamp {
+        self.stamp_with(index, stat, self.proof(index))
+    }
+
+    fn stamp_with(&self, index: usize, stat: &Stat, proof: Proof) -> Stamp {
         static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        KEY.hash_one((stat.identity(), self.manifest.expected(index)))
+        // The name says which format to expect.
+        let name = (proof == Proof::Format).then(|| self.manifest.path(index));
+        KEY.hash_one((stat.identity(), self.manifest.expected(index), proof, name))
+    }
+
+    pub fn verified_stamp(&self, index: usize) -> Option<Stamp> {
+        let slot = lock(&self.slots[index]);
+        (slot.current_state() == State::Verified).then_some(slot.stamp)
+    }
+
+    /// Takes a file that no scan has found yet as verified, if it turns up with this stamp.
+    pub fn adopt(&self, index: usize, stamp: Stamp) {
+        let mut slot = lock(&self.slots[index]);
+        if !slot.is_present() {
+            slot.stamp = stamp;
+        }
     }
 
     pub fn proof(&self, index: usize) -> Proof {
@@ -352,7 +371,7 @@ impl Results {
             slot.lose(State::NotAFile);
             return false;
         }
-        let stamp = self.stamp(index, stat);
+        let stamp = self.stamp_with(index, stat, slot.proof);
         let closed = slot.notice == Notice::Closed;
         if stamp != slot.stamp || !slot.is_present() {
             let known = stamp == slot.stamp || self.inherited.binary_search(&stamp).is_ok();
@@ -453,6 +472,7 @@ impl Results {
             files.count += 1;
             files.bytes = files.bytes.saturating_add(size);
             files.first.get_or_insert(Example { index, state, size });
+            tally.stamps = tally.stamps.wrapping_add(slot.stamp);
             tally.by_proof[slot.proof as usize] += 1;
             if let Some(next) = slot.due() {
                 due = Some(next.min(due.unwrap_or(next)));
@@ -496,6 +516,8 @@ pub struct Tally {
     /// The agent ran out of descriptors or memory on the way to them.
     pub not_tried: Files,
     by_proof: [u64; 4],
+    /// The sum of the stamps, which differs if any file does.
+    pub stamps: Stamp,
     /// Whether every entry has a checksum or a length to go by.
     pub knows_lengths: bool,
     /// When a scan would next find a file to read.
@@ -520,6 +542,10 @@ impl Tally {
     /// How many entries have this proof, whatever their state.
     pub fn with_proof(&self, proof: Proof) -> u64 {
         self.by_proof[proof as usize]
+    }
+
+    pub fn reads_files(&self) -> bool {
+        self.with_proof(Proof::Checksum) + self.with_proof(Proof::Format) > 0
     }
 
     /// Whether nothing is left to do but verifying.

@@ -124,6 +124,19 @@ impl Dataset {
     }
 }
 
+impl Dataset {
+    /// Tells this check's fingerprint from the others in its gate's record. An edit that leaves the
+    /// directory and the choice of files alone leaves this alone too.
+    pub fn key(&self) -> String {
+        let path: PathBuf = self.path.components().collect();
+        let repo = self.hugging_face.as_ref().map(|hub| &hub.repo);
+        let files = Vec::from_iter(self.files.iter().map(|file| &file.path));
+        let choice = (&self.include, &self.exclude);
+        let text = format!("{:?}", (path, &self.manifest, repo, files, choice));
+        hex::encode(&blake3::hash(text.as_bytes()).as_bytes()[..4])
+    }
+}
+
 impl Declaration for Dataset {
     fn target(&self) -> String {
         self.path.display().to_string()

@@ -5,6 +5,7 @@ pub mod stores;
 
 mod changes;
 mod downloaders;
+mod fingerprints;
 mod formats;
 mod growing;
 mod listings;

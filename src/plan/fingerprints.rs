@@ -1,0 +1,67 @@
+//! Keeps the fingerprints in a gate's record in step with what its dataset checks report.
+
+use super::{GatePlan, Snapshot};
+use crate::gate::{Gate, Kind, Mode};
+use crate::model::{FingerprintState, Fingerprints, Recall};
+
+#[derive(Default)]
+pub struct Decision {
+    pub fingerprints: Fingerprints,
+    /// One is still to be made or stored, so the checks must go on although the gate has passed.
+    pub outstanding: bool,
+}
+
+pub fn decide(gate: &GatePlan<'_>, snapshot: &Snapshot<'_>) -> Decision {
+    let mut fingerprints = gate.record.fingerprints.clone();
+    let Some(declared) = gate.usable() else {
+        return Decision {
+            fingerprints,
+            outstanding: false,
+        };
+    };
+    let stored = match recall(gate, snapshot) {
+        Recall::Stored(stored) => stored,
+        // After the state was deleted, the verdicts at hand rest on what must be hashed again.
+        Recall::NotKept | Recall::Blank => return Decision::default(),
+    };
+    fingerprints.retain(|key, _| has_dataset(declared, key));
+    // A write of its own could get in the way of the release.
+    let release_is_near = gate.phase.is_held() && gate.passes();
+    let verdicts = snapshot.verdicts.get(gate.name);
+    let current = verdicts.filter(|verdicts| verdicts.run == gate.run);
+    let standings = current.iter().flat_map(|current| &current.checks).flatten();
+    let reported = standings.filter_map(|standing| standing.verdict.fingerprint.as_ref());
+    let (mut ready, mut coming) = (Fingerprints::new(), false);
+    for fingerprint in reported {
+        match &fingerprint.state {
+            FingerprintState::Ready(digest) => {
+                ready.insert(fingerprint.key.clone(), digest.clone());
+            }
+            state => {
+                coming |= *state == FingerprintState::Coming;
+                fingerprints.remove(&fingerprint.key);
+            }
+        }
+    }
+    if !release_is_near {
+        fingerprints.append(&mut ready);
+    }
+    Decision {
+        outstanding: coming || (current.is_some() && fingerprints != stored),
+        fingerprints,
+    }
+}
+
+/// What the gate's checks are told.
+pub fn recall(gate: &GatePlan<'_>, snapshot: &Snapshot<'_>) -> Recall {
+    match snapshot.stored.gates.get(gate.name) {
+        _ if gate.record.mode == Mode::Startup => Recall::NotKept,
+        Some(record) => Recall::Stored(record.fingerprints.clone()),
+        None => Recall::Blank,
+    }
+}
+
+fn has_dataset(gate: &Gate, key: &str) -> bool {
+    let mut kinds = gate.kinds();
+    kinds.any(|kind| matches!(kind, Kind::Dataset(dataset) if dataset.key() == key))
+}
