@@ -1,7 +1,7 @@
 //! The agent's benchmarks, against a real API server and under the chart's admission policy.
 //!
-//! `make bench-agent` runs them all in about a quarter of an hour, most of it at rest. `ONLY` picks
-//! one of `release`, `start`, `wait`, `fleet`, `daemonsets` and `rest`.
+//! `make bench-agent` runs them all in about 25 minutes, most of it at rest. `ONLY` picks
+//! one of `release`, `start`, `wait`, `reboot`, `passing`, `fleet`, `daemonsets` and `rest`.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -9,6 +9,7 @@ mod common;
 mod support;
 
 mod daemon_sets;
+mod datasets;
 mod fleet;
 mod latency;
 mod rest;
@@ -17,10 +18,12 @@ mod stage;
 fn main() {
     common::binary();
     let only = std::env::args().skip(1).find(|word| !word.starts_with('-'));
-    let parts: [(&str, fn()); 6] = [
+    let parts: [(&str, fn()); 8] = [
         ("release", latency::after_the_marker),
         ("start", latency::from_start),
         ("wait", latency::asking_a_ready_node),
+        ("reboot", datasets::after_a_reboot),
+        ("passing", datasets::passing_at_rest),
         ("fleet", fleet::released_at_once),
         ("daemonsets", daemon_sets::load_while_waiting),
         ("rest", rest::waiting_and_at_rest),

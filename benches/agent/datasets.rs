@@ -1,0 +1,116 @@
+//! What a dataset costs an agent that has verified it before.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use sha2::{Digest, Sha256};
+
+use crate::common::MIB;
+use crate::common::table::{self, mib, time};
+use crate::common::usage::Usage;
+use crate::stage::{GATE, Stage};
+use crate::support::*;
+
+/// Verifies 4 GiB, then starts the agent again after each of several reboots.
+pub fn after_a_reboot() {
+    const FILES: u8 = 64;
+    const FILE_SIZE: u64 = 64 * MIB;
+    const REBOOTS: usize = 5;
+    let (stage, data) = (Stage::new(), tempfile::tempdir().unwrap());
+    let mut list = File::create(data.path().join("SHA256SUMS")).unwrap();
+    for number in 0..FILES {
+        let contents = vec![number; FILE_SIZE as usize];
+        fs::write(data.path().join(number.to_string()), &contents).unwrap();
+        let digest = hex::encode(Sha256::digest(&contents));
+        writeln!(list, "{digest}  {number}").unwrap();
+    }
+    rustix::fs::syncfs(&list).unwrap();
+    let dataset = json!({"path": data.path(), "manifest": "SHA256SUMS"});
+    let gate = json!({"mode": "boot", "checks": [{"dataset": dataset}]});
+    let node = stage.cluster.node().gated(GATE, gate).create();
+    let run_until_released = || {
+        let prepared = Agent::on(&node).allow_path(data.path()).prepare();
+        let began = Instant::now();
+        let agent = prepared.start();
+        let took = stage.next_release() - began;
+        let read = Usage { pid: agent.pid() }.bytes_read();
+        node.await_state("a fingerprint", |state| {
+            let stored = state.annotation("nodegate.dev/state");
+            stored.is_some_and(|stored| stored.contains("fingerprints"))
+        });
+        (took, read)
+    };
+    let (verifying, _) = run_until_released();
+    let reboot = |_| {
+        node.reboot();
+        run_until_released()
+    };
+    let mut reboots: Vec<_> = (0..REBOOTS).map(reboot).collect();
+    let most_read = reboots.iter().map(|(_, read)| *read).max().unwrap();
+    reboots.sort();
+    table::race(
+        "reboot with 4 GiB in 64 files verified: agent's start to the release",
+        reboots[REBOOTS / 2].0,
+        ("verifying it", verifying),
+        30.0,
+    );
+    let (goal, met) = ("none of the data", most_read < MIB);
+    table::row("read in that time", &mib(most_read), "", "", goal, met);
+}
+
+/// The CPU that a large tree takes once it passes. Each window has room for a scan or more.
+pub fn passing_at_rest() {
+    let (stage, data) = (Stage::new(), tempfile::tempdir().unwrap());
+    let dataset =
+        |files: u64| json!({"dataset": {"path": data.path(), "minFiles": files, "quietFor": "0s"}});
+    let measure = |work, gate, reason, window: Duration, goal: f64| {
+        let node = stage.cluster.node().gated(GATE, gate).create();
+        let agent = Agent::on(&node).allow_path(data.path()).start();
+        node.await_reason(GATE, reason);
+        // The first scan is not part of the rest.
+        sleep(Duration::from_secs(5));
+        let usage = Usage { pid: agent.pid() };
+        let before = usage.cpu_time();
+        sleep(window);
+        let cpu = usage.cpu_time() - before;
+        let percent = 100.0 * cpu.div_duration_f64(window);
+        table::row(
+            work,
+            &format!("{} of CPU in {}", time(cpu), time(window)),
+            "",
+            &format!("{percent:.2}% of a core"),
+            &format!("under {goal}%"),
+            percent < goal,
+        );
+    };
+    fill(data.path(), 0..100);
+    measure(
+        "100,000 files pass, and the gate waits for something else",
+        json!({"checks": [dataset(100_000), {"label": "gpu"}]}),
+        "Waiting",
+        Duration::from_secs(120),
+        2.0,
+    );
+    fill(data.path(), 100..1000);
+    measure(
+        "a `continuous` gate at rest on 1,000,000 files",
+        json!({"mode": "continuous", "checks": [dataset(1_000_000)]}),
+        "Released",
+        Duration::from_secs(320),
+        1.0,
+    );
+}
+
+/// Makes these folders, with a thousand empty files in each.
+fn fill(dir: &Path, folders: std::ops::Range<u32>) {
+    for folder in folders {
+        let folder = dir.join(folder.to_string());
+        fs::create_dir(&folder).unwrap();
+        for file in 0..1000 {
+            File::create(folder.join(file.to_string())).unwrap();
+        }
+    }
+}
