@@ -14,8 +14,10 @@ use crate::cluster::Api;
 use crate::cluster::list::Selection;
 use crate::fs::lock;
 use crate::gate::kind::cluster::{DaemonSets as Spec, PodState};
-use crate::gate::{Taint, TaintPattern};
+use crate::gate::taint::status_key;
+use crate::gate::{Mode, Taint, TaintPattern};
 use crate::model::daemon_set::{DaemonSet, Placement};
+use crate::model::state::{Phase, State};
 use crate::model::{ApiError, Backoff, Node, Object, Outcome, Verdict};
 
 /// Between two lists, give or take a fifth.
@@ -267,7 +269,9 @@ impl DaemonSets {
 }
 
 fn is_of_gate(taint: &Taint, gate: &str, pattern: &TaintPattern) -> bool {
-    pattern.matches(taint) || (taint.is_hold() && taint.key == pattern.hold_key(gate))
+    let is_hold =
+        taint.is_hold() && [pattern.hold_key(gate), status_key(gate)].contains(&taint.key);
+    pattern.matches(taint) || is_hold
 }
 
 /// Whether the gate's own taint keeps this DaemonSet's pod away, so that waiting would never end.
@@ -295,5 +299,14 @@ fn is_kept_out(
         Some(taint) => set.placement.tolerates(taint),
         None => set.placement.may_tolerate(pattern),
     };
-    !tolerates_startup || (!has_pod && barring.any(|taint| is_of_gate(taint, gate, pattern)))
+    let is_barred = !has_pod && barring.any(|taint| is_of_gate(taint, gate, pattern));
+    !tolerates_startup || (is_barred && holds_again(gate, node))
+}
+
+/// Otherwise a status taint is from `onTimeout: replace`, and must not turn the failure that led to
+/// it into a pass.
+fn holds_again(gate: &str, node: &Node) -> bool {
+    let record = State::of(node).gates.remove(gate);
+    record
+        .is_some_and(|record| record.mode != Mode::Startup && record.phase != Phase::HeldAtStartup)
 }

@@ -338,3 +338,29 @@ fn what_belongs_on_a_node_is_what_the_real_controller_puts_there() {
         expect_with(&mut about(node), &cases);
     }
 }
+
+#[test]
+fn the_status_taint_of_a_node_that_is_being_replaced_does_not_make_it_pass() {
+    for key in [startup_taint("gate"), "readiness.k8s.io/gate".to_owned()] {
+        let namespace = cluster().namespace(json!({}));
+        let tolerations = json!({"tolerations": [{"key": key, "operator": "Exists"}]});
+        create(cluster(), &namespace, "cni", tolerations);
+        let mut gate = gate_of([json!({"daemonSets": {"namespaces": [namespace]}})]);
+        merge(
+            &mut gate,
+            json!({"taint": key, "timeout": "500ms", "onTimeout": "replace"}),
+        );
+        let node = Node::builder().gate("gate", gate).taint(&key).create();
+        let _agent = Agent::on(&node).values(allowed()).start();
+
+        let state = node.await_state("a verdict on the swapped taint", |node| {
+            let told = node.gate("gate");
+            told.is_some_and(|told| {
+                told.reason == "Released" || told.message.contains("must tolerate status-taint")
+            })
+        });
+        assert_eq!(state.reason("gate"), "TimedOut", "{key}");
+        let _pod = ready_pod(&node, &namespace, "cni");
+        node.await_reason("gate", "Released");
+    }
+}
