@@ -9,10 +9,11 @@ use serde_json::Value;
 
 use super::gates::{self, Declared};
 use super::install::tree_of;
-use super::node::{GatedNode, NODE_POOL_LABEL};
+use super::node::GatedNode;
 use super::{Cluster, Findings};
 use crate::gate::Kind;
 use crate::human;
+use crate::model::NODE_POOL_LABEL;
 use crate::validate::{ClusterAutoscaler, NodePool, Platform, Setting};
 
 #[derive(Default)]

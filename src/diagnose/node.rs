@@ -12,9 +12,7 @@ use crate::gate::taint::status_key;
 use crate::gate::{Allow, Gate, Gates, Taint, TaintPattern, Variables};
 use crate::model::daemon_set::{Placement, is_temporary};
 use crate::model::state::State;
-use crate::model::{CONDITION_PREFIX, Node, Pod, Reason};
-
-pub const NODE_POOL_LABEL: &str = "karpenter.sh/nodepool";
+use crate::model::{CONDITION_PREFIX, NODE_POOL_LABEL, Node, Pod, Reason};
 
 pub struct GatedNode<'a> {
     pub node: &'a Node,

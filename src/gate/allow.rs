@@ -7,13 +7,13 @@ use std::str::FromStr;
 use ipnet::IpNet;
 
 use super::problem::quoted;
-use super::taint::{OLD_STARTUP_PREFIX, STARTUP_PREFIX, STATUS_PREFIX};
+use super::taint::{OLD_STARTUP_PREFIX, READINESS_PREFIX, STARTUP_PREFIX, STATUS_PREFIX};
 use super::{Gate, Problem, Taint, names};
 
 const ALWAYS_ALLOWED_PREFIXES: [&str; 4] = [
     STARTUP_PREFIX,
     OLD_STARTUP_PREFIX,
-    "readiness.k8s.io/",
+    READINESS_PREFIX,
     "nodegate.dev/",
 ];
 /// Kubernetes' and the autoscalers' own taints, which no allow-list opens.

@@ -14,6 +14,8 @@ pub const OLD_STARTUP_PREFIX: &str = "ignore-taint.cluster-autoscaler.kubernetes
 pub const STATUS_PREFIX: &str = "status-taint.cluster-autoscaler.kubernetes.io/";
 /// What a gate that holds no taint gives as its `taint`.
 pub const NO_TAINT: &str = "none";
+/// Karpenter takes any of these for a startup taint, whether or not its pool lists it.
+pub const READINESS_PREFIX: &str = "readiness.k8s.io/";
 /// Marks a taint that the agent put on to hold a node again.
 const HOLD_VALUE: &str = "nodegate";
 /// Marks a taint that `autoTaint` put on.

@@ -16,8 +16,8 @@ pub use facts::{Facts, Feed, Interest, OutOfTouch};
 pub use fingerprint::{Fingerprint, FingerprintState, Fingerprints, Recall};
 pub use images::Images;
 pub use objects::{
-    CONDITION_PREFIX, Condition, CsiNode, Node, NodeEvent, Object, Pod, ResourceSlice,
-    ready_label_key,
+    CONDITION_PREFIX, Condition, CsiNode, NODE_POOL_LABEL, Node, NodeEvent, Object, Pod,
+    ResourceSlice, ready_label_key,
 };
 pub use plan::{
     Action, ApiError, Change, DELETING_NODE, Event, NodePatch, Plan, REPLACING_NODE, Run, RunId,

@@ -16,6 +16,9 @@ use crate::gate::{Taint, Variables};
 /// A gate's condition has the type `nodegate.dev/<name>`.
 pub const CONDITION_PREFIX: &str = "nodegate.dev/";
 
+/// Karpenter puts it on each of its Nodes, with the name of the NodePool.
+pub const NODE_POOL_LABEL: &str = "karpenter.sh/nodepool";
+
 /// A gate's ready label has the key `ready.nodegate.dev/<name>`. Every label under it is ours.
 const READY_LABEL_PREFIX: &str = "ready.nodegate.dev/";
 

@@ -7,8 +7,9 @@ use jiff::SignedDuration;
 use super::obstacle::{Delay, Obstacle};
 use super::{Draft, GatePlan, History, Snapshot};
 use crate::gate::Taint;
+use crate::gate::taint::READINESS_PREFIX;
 use crate::model::state::{self, Phase};
-use crate::model::{Change, Node};
+use crate::model::{Change, NODE_POOL_LABEL, Node};
 
 /// An older node that is not ready has probably been ready before.
 const JOINS_WITHIN: SignedDuration = SignedDuration::from_mins(15);
@@ -17,9 +18,6 @@ const JOINING_TAINTS: [&str; 2] = [
     "node.kubernetes.io/not-ready",
     "node.cloudprovider.kubernetes.io/uninitialized",
 ];
-const KARPENTER_LABEL: &str = "karpenter.sh/nodepool";
-/// Karpenter takes any taint under this for a startup taint.
-const KARPENTER_PREFIX: &str = "readiness.k8s.io/";
 
 /// Drafts the taints that a joining node lacks, and gives them. A gate that goes without learns why.
 pub fn apply(
@@ -79,9 +77,9 @@ fn forbidden(taint: &Taint, snapshot: &Snapshot<'_>, history: &History) -> Optio
     // What this process wrote to say that its first try failed does not rule out the second.
     let has_had_agent = history.has_had_agent && !history.owed_taints.contains(&taint.key);
     Some(
-        if is_karpenters(node) && !taint.key.starts_with(KARPENTER_PREFIX) {
+        if is_karpenters(node) && !taint.key.starts_with(READINESS_PREFIX) {
             format!(
-                "Karpenter would start node after node for a key that is not under {KARPENTER_PREFIX}; use such a key, or list the taint in the NodePool's startupTaints"
+                "Karpenter would start node after node for a key that is not under {READINESS_PREFIX}; use such a key, or list the taint in the NodePool's startupTaints"
             )
         } else if snapshot.is_being_deleted() {
             "the Node is being deleted".to_owned()
@@ -98,6 +96,6 @@ fn forbidden(taint: &Taint, snapshot: &Snapshot<'_>, history: &History) -> Optio
 }
 
 fn is_karpenters(node: &Node) -> bool {
-    node.metadata.labels.contains_key(KARPENTER_LABEL)
+    node.metadata.labels.contains_key(NODE_POOL_LABEL)
         || node.has_taint(super::release::UNREGISTERED)
 }
