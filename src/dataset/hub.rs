@@ -65,7 +65,8 @@ impl NoRef {
         let name = human::name(as_bytes(&self.path));
         let mut verdict = self.fault.verdict(&format!("the ref {name}"));
         if self.fault.is_missing() {
-            verdict.message += ": `hf download` has not begun, or was given another revision";
+            verdict.message += ": `hf download` has not begun, was given another revision, \
+                or has its cache ($HF_HOME/hub) somewhere other than `path`";
         }
         verdict
     }

@@ -8,7 +8,6 @@ use super::fixture::*;
 use super::servers::*;
 use crate::support::*;
 
-const NAMES: [&str; 3] = ["one.safetensors", "two.safetensors", "three.safetensors"];
 /// Longer than a file takes to count as settled, so the unfinished one gets read.
 const STALL: Duration = Duration::from_secs(3);
 
@@ -74,10 +73,6 @@ fn never_early(
         );
     }
     download.wait().succeeds();
-}
-
-fn urls(address: SocketAddr) -> [String; 3] {
-    NAMES.map(|name| format!("http://{address}/{name}"))
 }
 
 #[test]

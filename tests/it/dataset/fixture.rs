@@ -96,6 +96,18 @@ impl Data {
     }
 }
 
+/// The binary, held to permissions: root without its capabilities obeys them like anyone else.
+pub fn unprivileged() -> Command {
+    if !rustix::process::geteuid().is_root() {
+        return nodegate();
+    }
+    let mut command = Command::new("setpriv");
+    command
+        .args(["--inh-caps=-all", "--bounding-set=-all"])
+        .arg(nodegate().get_program());
+    command
+}
+
 pub fn wait_for(gate: &Value) -> Process {
     nodegate()
         .args(["wait", "-"])

@@ -162,16 +162,7 @@ fn a_hugging_face_list_that_cannot_be_read_names_both_ways_out() {
     data.write(&list, "{}");
     let mode = std::os::unix::fs::PermissionsExt::from_mode(0o000);
     fs::set_permissions(data.path(&list), mode).unwrap();
-    let mut command = nodegate();
-    if rustix::process::geteuid().is_root() {
-        // Without its capabilities, root is held to a file's mode like anyone else.
-        let binary = command.get_program().to_owned();
-        command = Command::new("setpriv");
-        command
-            .args(["--bounding-set=-all", "--inh-caps=-all"])
-            .arg(binary);
-    }
-    let output = data.check_with(command, &json!({"huggingFace": true}));
+    let output = data.check_with(unprivileged(), &json!({"huggingFace": true}));
     output
         .exits(2)
         .says("0600")
@@ -227,6 +218,19 @@ fn a_list_with_other_names_says_what_is_there_instead() {
     data.write("model-00001-of-00002.safetensors", shard(b"1"));
     let fields = index(&data, &["model-00001-of-00004.safetensors"]);
     data.fails(&fields, "model-00001-of-00002.safetensors is there");
+}
+
+#[test]
+fn a_name_that_only_looks_right_is_pointed_out() {
+    let data = Data::new();
+    data.write("caf\u{e9}", "a");
+    for (list, saying) in [
+        (&b"path\ncafe\xcc\x81"[..], "NFD"),
+        (b"path\ncaf\xe9", "other than UTF-8"),
+    ] {
+        data.write("list.csv", list);
+        data.fails(&json!({"manifest": "list.csv"}), saying);
+    }
 }
 
 #[test]

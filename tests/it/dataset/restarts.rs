@@ -10,7 +10,6 @@ use super::servers::*;
 use super::stores::{self, Bucket, COMMIT};
 use crate::support::*;
 
-const NAMES: [&str; 3] = ["one.safetensors", "two.safetensors", "three.safetensors"];
 const SIZE: usize = 2 * LARGE;
 
 struct Download {
@@ -114,10 +113,6 @@ impl Download {
         self.data.write("done", "");
         waits.iter().for_each(|wait| drop(wait.wait().succeeds()));
     }
-}
-
-fn urls(address: SocketAddr) -> [String; 3] {
-    NAMES.map(|name| format!("http://{address}/{name}"))
 }
 
 #[test]

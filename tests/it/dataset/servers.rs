@@ -11,6 +11,8 @@ use std::time::Duration;
 
 use crate::support::*;
 
+/// The files that the tests download.
+pub const NAMES: [&str; 3] = ["one.safetensors", "two.safetensors", "three.safetensors"];
 /// With the pause after each, about 2 MB a second.
 const CHUNK: usize = 16 * 1024;
 const PAUSE: Duration = Duration::from_millis(8);
@@ -102,6 +104,10 @@ impl Drop for Server {
         // Wakes the thread that waits to accept.
         let _ = TcpStream::connect(self.address);
     }
+}
+
+pub fn urls(address: SocketAddr) -> [String; 3] {
+    NAMES.map(|name| format!("http://{address}/{name}"))
 }
 
 pub fn http(source: &Path, mut stream: &TcpStream, valve: &Valve) -> io::Result<()> {

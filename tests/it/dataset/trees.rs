@@ -238,17 +238,6 @@ fn fifos_devices_and_directories_are_not_files_and_hang_nothing() {
 
 #[test]
 fn what_cannot_be_read_makes_the_check_unusable_where_it_matters() {
-    // Root without its capabilities obeys permissions like anyone else.
-    let unprivileged = || {
-        if !rustix::process::geteuid().is_root() {
-            return nodegate();
-        }
-        let mut command = Command::new("setpriv");
-        command
-            .args(["--inh-caps=-all", "--bounding-set=-all"])
-            .arg(nodegate().get_program());
-        command
-    };
     let data = Data::new();
     for name in ["open", "closed", "private/a", "lost+found/a", "_SUCCESS"] {
         data.write(name, "a");
