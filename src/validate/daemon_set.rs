@@ -8,6 +8,7 @@ use crate::gate::yaml::Node;
 use crate::gate::{Allow, Problem};
 
 const POD: [&str; 3] = ["spec", "template", "spec"];
+const IMAGE_USER: &str = "65532";
 
 pub struct Agent {
     pub install: Install,
@@ -44,6 +45,9 @@ impl Agent {
             sees_daemon_sets: may_list("daemonsets"),
             sees_devices: may_list("resourceslices"),
             sees_events: may_list("events"),
+            has_default_user: user(container)
+                .or(user(pod))
+                .is_none_or(|uid| uid == IMAGE_USER),
             spelling: Spelling::Flags,
         };
         let prefix: Option<String> = flags.all("--annotation-prefix").pop();
@@ -65,6 +69,11 @@ impl Agent {
         self.namespace == config_map.text_at(&["metadata", "namespace"])
             && self.config_maps.iter().any(|mounted| mounted == name)
     }
+}
+
+/// The uid that a pod or a container asks for.
+fn user(holder: &Node) -> Option<&str> {
+    holder.find(&["securityContext", "runAsUser"])?.as_text()
 }
 
 fn runs_agent(container: &Node, daemon_set: &Node) -> bool {

@@ -41,6 +41,8 @@ pub struct Install {
     pub sees_daemon_sets: bool,
     pub sees_devices: bool,
     pub sees_events: bool,
+    /// The agent has the image's own uid, so it cannot read what only a downloader's uid can.
+    pub has_default_user: bool,
     pub spelling: Spelling,
 }
 

@@ -165,6 +165,8 @@ fn install(tree: &Node, findings: &mut Findings) -> Install {
         sees_daemon_sets: is_on(tree, &["allow", "daemonSets"]),
         sees_devices: is_on(tree, &["allow", "devices"]),
         sees_events: is_on(tree, &["allow", "events"]),
+        has_default_user: !is_on(tree, &["readAnyFile"])
+            && tree.get("runAsUser").is_none_or(Node::is_null),
         spelling: Spelling::Values,
     }
 }

@@ -12,7 +12,7 @@ const RULES: &[fn(&Dataset, &Gate) -> Option<String>] = &[
     too_long_quiet,
 ];
 
-pub(super) fn warn(gate: &Gate, _: &Setting, warnings: &mut Warnings) {
+pub(super) fn warn(gate: &Gate, setting: &Setting, warnings: &mut Warnings) {
     for rule in RULES {
         warnings.each_kind(gate, |kind| {
             let Kind::Dataset(dataset) = kind else {
@@ -21,6 +21,19 @@ pub(super) fn warn(gate: &Gate, _: &Setting, warnings: &mut Warnings) {
             rule(dataset, gate)
         });
     }
+    if setting
+        .install
+        .as_ref()
+        .is_some_and(|it| it.has_default_user)
+    {
+        warnings.each_kind(gate, unreadable_hub_list);
+    }
+}
+
+fn unreadable_hub_list(kind: &Kind) -> Option<String> {
+    matches!(kind, Kind::Dataset(dataset) if dataset.hugging_face.is_some()).then(|| {
+        "dataset: the Hugging Face client gives its list mode 0600, so the agent cannot read it; set the chart value runAsUser to the downloader's uid, or set readAnyFile".into()
+    })
 }
 
 /// A second field, or a `quietFor` that was chosen, shows that the author has weighed the risk.

@@ -1,6 +1,7 @@
 //! What `nodegate validate` says of a dataset's recipe.
 
 use super::validate::{finds, validate};
+use crate::support::*;
 
 fn gate(fields: &str) -> String {
     format!("checks: [dataset: {{path: /mnt/a, {fields}}}]")
@@ -69,5 +70,24 @@ fn a_list_that_cannot_work_is_an_error_at_its_field() {
         ("files: [{path: a, md5: abc}]", "abc", "32 hex digits"),
     ] {
         finds(&gate(fields), "error", pointing_at, saying);
+    }
+}
+
+#[test]
+fn an_install_that_cannot_read_the_hugging_face_list_is_a_warning() {
+    let check = gate("huggingFace: true");
+    for (access, is_warned) in [
+        ("", true),
+        ("runAsUser: 1000", false),
+        ("runAsUser: 0", false),
+        ("readAnyFile: true", false),
+    ] {
+        let values = format!("hostPaths: [/mnt]\n{access}\ngates:\n  a:\n    {check}\n");
+        let mut helm = helm_template("nodegate", "default");
+        let rendered = helm.args(["--values", "-"]).run_with_input(&values);
+        for input in [rendered.succeeds().stdout, values] {
+            let output = validate(&input).succeeds();
+            assert_eq!(output.stdout.contains("mode 0600"), is_warned, "{output:?}");
+        }
     }
 }
