@@ -41,7 +41,10 @@ fn long_hold(gate: &Gate, flags: &ClusterAutoscaler, managed: bool, warnings: &m
         return;
     };
     let (patience, timeout) = (human::duration(flags.patience()), human::duration(timeout));
-    let fix = if managed {
+    let fix = if managed && gate.ready_label.is_some() {
+        // A release with no pass leaves the label off, and the pool then stops growing.
+        "if the pool autoscales, let pods wait in a `nodegate wait --agent` init container in place of `readyLabel`, and set `timeout: 12m` and `onTimeout: release`".into()
+    } else if managed {
         "if the pool autoscales, set `timeout: 12m` and `onTimeout: release`, and let pods wait in a `nodegate wait --agent` init container".into()
     } else {
         let protect = if gate.protect_from_scale_down {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Setting, Warnings};
-use crate::gate::{Gate, Kind, Taint};
+use crate::gate::{Gate, Kind, OnTimeout, Taint};
 use crate::validate::NodePool;
 
 /// Karpenter expects a taint under this prefix to go, whether or not the pool lists it.
@@ -26,6 +26,12 @@ pub(super) fn warn(gate: &Gate, setting: &Setting, warnings: &mut Warnings) {
         warnings.field(
             "protectFromScaleDown",
             "protectFromScaleDown: has no effect under Karpenter, which deletes an empty node that is held again; remove it, and set the NodePool's `disruption.consolidateAfter`",
+        );
+    }
+    if gate.on_timeout == OnTimeout::Replace {
+        warnings.field(
+            "onTimeout",
+            "onTimeout: `replace` works by a taint that only Cluster Autoscaler knows; under Karpenter, use `deleteNode`",
         );
     }
     let expected = gate.taint_as_written().key.starts_with(READINESS_PREFIX);

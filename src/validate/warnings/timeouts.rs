@@ -2,8 +2,9 @@
 
 use super::{Setting, Warnings};
 use crate::gate::{Gate, OnTimeout};
+use crate::validate::Install;
 
-pub(super) fn warn(gate: &Gate, _: &Setting, warnings: &mut Warnings) {
+pub(super) fn warn(gate: &Gate, setting: &Setting, warnings: &mut Warnings) {
     if gate.on_timeout != OnTimeout::Hold && gate.timeout.or(gate.stall_timeout).is_none() {
         warnings.field(
             "onTimeout",
@@ -16,4 +17,21 @@ pub(super) fn warn(gate: &Gate, _: &Setting, warnings: &mut Warnings) {
             "maxReplacementsPerHour: has no effect unless onTimeout is `replace` or `deleteNode`",
         );
     }
+    if replaces_nodes(gate, setting) && gate.max_replacements_per_hour.is_none() {
+        warnings.field(
+            "onTimeout",
+            "onTimeout: if the fault is not in the nodes, every replacement fails too, without end; set `maxReplacementsPerHour`",
+        );
+    }
+}
+
+fn replaces_nodes(gate: &Gate, setting: &Setting) -> bool {
+    let may = |install: &Install| match gate.on_timeout {
+        OnTimeout::DeleteNode => install.allow.delete_node,
+        OnTimeout::Replace => install.sees_pods,
+        OnTimeout::Hold | OnTimeout::Release => false,
+    };
+    gate.on_timeout.gives_up()
+        && gate.timeout.or(gate.stall_timeout).is_some()
+        && setting.install.as_ref().is_none_or(may)
 }

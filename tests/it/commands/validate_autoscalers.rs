@@ -98,7 +98,7 @@ fn what_cluster_autoscaler_does_to_a_deleted_or_held_node_is_a_warning() {
         )
     };
     finds(
-        &protected("onTimeout: deleteNode"),
+        &protected("onTimeout: deleteNode, maxReplacementsPerHour: 1"),
         "warning",
         "deleteNode",
         "use `replace`",
@@ -166,5 +166,33 @@ fn the_limits_of_eks_and_gke_are_warnings() {
         "warning",
         "file",
         "under /mnt/disks",
+    );
+}
+
+#[test]
+fn replacing_nodes_with_no_limit_is_a_warning() {
+    for (selector, action) in [
+        (KARPENTER, "deleteNode"),
+        ("a", "deleteNode"),
+        ("a", "replace"),
+    ] {
+        let fields = format!("stallTimeout: 5m, onTimeout: {action}");
+        finds(
+            &gates(selector, &fields),
+            "warning",
+            action,
+            "set `maxReplacementsPerHour`",
+        );
+        is_quiet(&gates(
+            selector,
+            &format!("{fields}, maxReplacementsPerHour: 3"),
+        ));
+    }
+    let fields = "timeout: 5m, onTimeout: replace, maxReplacementsPerHour: 3";
+    finds(
+        &gates(KARPENTER, fields),
+        "warning",
+        "replace",
+        "use `deleteNode`",
     );
 }
