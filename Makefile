@@ -9,7 +9,7 @@ TEST_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubectl
 
 .DEFAULT_GOAL := help
 .PHONY: help demo build static tools test lint fmt manifests image e2e fuzz bench bench-datasets bench-agent
-.PHONY: dist-binary dist-chart dist-checksums publish
+.PHONY: check-macos check-arm64 dist-binary dist-chart dist-checksums publish
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -56,6 +56,12 @@ dist-checksums: ## Write target/dist/SHA256SUMS
 
 publish: ## Push the image for amd64 and arm64, and the chart, from target/dist to REPOSITORY
 	scripts/release publish $(REPOSITORY)
+
+check-macos: ## Type-check the build for Apple silicon, on Linux (needs micromamba)
+	scripts/cross macos
+
+check-arm64: ## Build an arm64 Linux binary and run it under qemu-user (needs micromamba)
+	scripts/cross arm64
 
 e2e: ## Run the main job on the disposable cluster CONTEXT, which has IMAGE
 	@scripts/e2e "$(if $(filter command line,$(origin CONTEXT)),$(CONTEXT))" "$(IMAGE)"

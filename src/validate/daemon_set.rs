@@ -88,7 +88,8 @@ fn runs_agent(container: &Node, daemon_set: &Node) -> bool {
 }
 
 fn may_list(pod: &Node, resource: &str, objects: &[&Node]) -> bool {
-    let of_kind = |kind| {
+    let of_kind = |kind: &str| {
+        let kind = kind.to_owned();
         objects
             .iter()
             .filter(move |object| object.text_at(&["kind"]) == kind)
@@ -104,7 +105,8 @@ fn may_list(pod: &Node, resource: &str, objects: &[&Node]) -> bool {
     };
     let grants = |binding: &&Node| {
         let name = binding.text_at(&["roleRef", "name"]);
-        let role = of_kind("ClusterRole").find(|role| role.text_at(&["metadata", "name"]) == name);
+        let role = of_kind(binding.text_at(&["roleRef", "kind"]))
+            .find(|role| role.text_at(&["metadata", "name"]) == name);
         role.is_none_or(|role| {
             let mut rules = role.items_at(&["rules"]).iter();
             rules.any(|rule| {
@@ -112,7 +114,12 @@ fn may_list(pod: &Node, resource: &str, objects: &[&Node]) -> bool {
             })
         })
     };
+    // A Node's Events are in `default`, so a role there is enough for them.
+    let local = of_kind("RoleBinding").filter(|binding| {
+        resource == "events" && binding.text_at(&["metadata", "namespace"]) == "default"
+    });
     let mut bindings = of_kind("ClusterRoleBinding")
+        .chain(local)
         .filter(binds_account)
         .peekable();
     bindings.peek().is_none() || bindings.any(grants)

@@ -210,6 +210,10 @@ fn rendered_manifests_are_held_to_their_daemon_sets_flags_and_roles() {
         "allow.pods",
     );
 
+    let limited = "gates: {a: {checks: [label: a], timeout: 1h, onTimeout: replace, maxReplacementsPerHour: 1}}";
+    finds(&render(limited), "warning", "1", "allow.events");
+    strictly(&render(&format!("{limited}\nallow: {{events: true}}"))).succeeds();
+
     let two_words =
         render(GOOD).replace("\"--allow-path=/mnt\"", "--allow-path\n            - /mnt");
     strictly(&two_words).succeeds();
