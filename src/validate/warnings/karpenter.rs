@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use super::{Setting, Warnings};
+use crate::gate::taint::READINESS_PREFIX;
 use crate::gate::{Gate, Kind, OnTimeout, Taint};
 use crate::validate::NodePool;
 
-/// Karpenter expects a taint under this prefix to go, whether or not the pool lists it.
-const READINESS_PREFIX: &str = "readiness.k8s.io/";
 /// How long Karpenter waits for the replacement of a drifted node.
 const DRIFT_PATIENCE: Duration = Duration::from_secs(10 * 60);
 const SAFE_CONSOLIDATE_AFTER: Duration = Duration::from_secs(5 * 60);
