@@ -51,6 +51,8 @@ const SCHEMES: [Scheme; 10] = [
     Scheme::Crc32c,
 ];
 
+const OPEN_QUOTE: &str = "the table ends inside a quote: it is cut short, or a `\"` is not closed";
+
 /// Which column has what.
 pub struct Header {
     delimiter: u8,
@@ -91,9 +93,13 @@ impl Header {
         let digests: Vec<_> = named.chain(unnamed).collect();
         let size = find(&SIZES);
         let describes_files = size.is_some() || !digests.is_empty();
+        let path = match describes_files {
+            true => find(&PATHS).or(find(&VAGUE_PATHS)),
+            false => find(&PATHS).filter(|&column| is_plain_title(&titles[column])),
+        };
         Some(Self {
             delimiter,
-            path: find(&PATHS).or(find(&VAGUE_PATHS).filter(|_| describes_files))?,
+            path: path?,
             size,
             digests,
             algorithm: find(&["algorithm", "hashalgorithm", "checksumalgorithm"]),
@@ -130,6 +136,13 @@ impl Header {
         };
         Decoded::hex_or_base64(scheme, text).map(Some)
     }
+}
+
+/// Not `file:`, `[file]` or `<path>`. Those are lines of a configuration, whose next line would be
+/// repeated in a message as a missing file.
+fn is_plain_title(title: &[u8]) -> bool {
+    let mut ends = title.first().into_iter().chain(title.last());
+    ends.all(u8::is_ascii_alphanumeric) && !title.iter().any(|byte| b":=".contains(byte))
 }
 
 fn simplify(title: &[u8]) -> String {
@@ -241,7 +254,11 @@ impl<R: BufRead> Rows<R> {
     fn next_line(&mut self) -> Result<(), Problem> {
         self.taken = 0;
         let Some(number) = self.lines.next(&mut self.line)? else {
-            return Ok(());
+            // Every line is given an ending, so only a quote can keep a row open until now.
+            return match self.row_length {
+                0 => Ok(()),
+                _ => Err(Problem::Line(self.lines.number, OPEN_QUOTE.into())),
+            };
         };
         // Blank lines between rows belong to no row.
         self.row_length += self.line.len() + usize::from(self.row_length > 0);

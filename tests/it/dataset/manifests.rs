@@ -255,3 +255,31 @@ fn a_model_with_nine_of_its_twelve_shards_waits_and_names_a_missing_one() {
         data.fails(&fields, cause).says(&names[11]);
     }
 }
+
+#[test]
+fn a_quote_that_is_never_closed_does_not_hide_the_rows_below_it() {
+    let data = Data::new();
+    data.write("a", "a");
+    let fields = json!({"manifest": "list.csv", "quietFor": "0s"});
+    data.write("list.csv", "path,size,note\na,1,\"12 inch\nb,1,x\n");
+    data.fails(&fields, "line 3: the table ends inside a quote");
+    data.write("list.csv", "path,size,note\na,1,\"two\nlines\"\n\n");
+    data.passes(&fields);
+}
+
+#[test]
+fn a_configuration_with_a_key_called_file_is_no_table_and_is_not_repeated() {
+    let data = Data::new();
+    for key in [
+        "  file:",
+        "- path",
+        "[file]",
+        "<path>",
+        "PATH=",
+        "\"file\": {",
+    ] {
+        data.write("settings", format!("store\n{key}\n  hunter2\n"));
+        let output = data.fails(&json!({"manifest": "settings"}), "line 1");
+        assert!(!output.stdout.contains("hunter2"), "{key}");
+    }
+}
