@@ -86,7 +86,7 @@ impl Reasons {
         reasons.marker(evidence);
         reasons.minimums(spec, summary);
         if spec.inspect {
-            reasons.inspection(summary);
+            reasons.inspection(summary, evidence.history.began);
         }
         // Until the manifest can be read, there is no telling whether the rest will matter.
         if matches!(evidence.listed, Some(Err(_))) {
@@ -241,7 +241,7 @@ impl Reasons {
         }
     }
 
-    fn inspection(&mut self, summary: &Summary) {
+    fn inspection(&mut self, summary: &Summary, scanned: Instant) {
         let inspection = &summary.inspection;
         if let Some((path, defect)) = &inspection.defective {
             self.fail(and_others(
@@ -255,10 +255,11 @@ impl Reasons {
             self.fail("the dataset has no file".into());
         }
         if let Some(path) = &inspection.unread {
-            self.add(Verdict::pending(format!(
-                "inspecting {}",
-                human::name(path)
-            )));
+            let name = human::name(path);
+            self.add(match inspection.keeps_changing(scanned) {
+                true => Verdict::fail(format!("{name} is still being written")),
+                false => Verdict::pending(format!("inspecting {name}")),
+            });
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use super::series::Series;
 use crate::dataset::verify::Flaw;
@@ -9,6 +10,9 @@ use crate::dataset::verify::file::is_unchanged;
 use crate::dataset::verify::format::{self, Defect};
 use crate::fs::resolve::{Dir, Fault};
 use crate::fs::stat::{Stat, WallTime};
+
+/// Longer than the coarsest tick of file times, within which even a finished file is read again.
+const KEEPS_CHANGING_AFTER: Duration = Duration::from_secs(3);
 
 /// What one walk found.
 #[derive(Default)]
@@ -18,6 +22,10 @@ pub struct Inspection {
     pub defects: u64,
     /// A file that is new or has changed, and that this walk was not to read.
     pub unread: Option<Vec<u8>>,
+    /// Whether this walk met any file that was new or had changed.
+    met_change: bool,
+    /// When a file was first left unread, if every walk since has met a change.
+    behind_since: Option<Instant>,
     pub series: Series,
     /// By a hash of each file's path and identity, so that the next walk reads only what changed.
     outcomes: Vec<(u64, Option<Defect>)>,
@@ -31,6 +39,7 @@ impl Inspection {
         }
         let key = key(path, stat);
         let Ok(at) = earlier.outcomes.binary_search_by_key(&key, |&(key, _)| key) else {
+            self.met_change = true;
             return false;
         };
         let (_, defect) = earlier.outcomes[at];
@@ -70,14 +79,22 @@ impl Inspection {
             self.keep_if_first(&path, defect);
         }
         self.unread = self.unread.take().or(other.unread);
+        self.met_change |= other.met_change;
         self.series.merge(other.series);
         self.outcomes.append(&mut other.outcomes);
     }
 
     /// Ends the walk, once every thread's share has been merged.
-    pub fn finish(&mut self) {
+    pub fn finish(&mut self, earlier: &Self) {
+        let still_behind = earlier.behind_since.filter(|_| self.met_change);
+        self.behind_since = still_behind.or(self.unread.as_ref().map(|_| Instant::now()));
         self.outcomes.sort_unstable_by_key(|&(key, _)| key);
         self.series.finish();
+    }
+
+    /// Whether files change faster than walks can read them, so that waiting may never end.
+    pub fn keeps_changing(&self, now: Instant) -> bool {
+        (self.behind_since).is_some_and(|since| now - since >= KEEPS_CHANGING_AFTER)
     }
 
     /// The same one in whatever order they come, so that the message is steady.

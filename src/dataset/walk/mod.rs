@@ -69,7 +69,9 @@ impl Walk<'_> {
             total.due.append(&mut walker.due);
         }
         total.look_up_the_rest();
-        total.summary.inspection.finish();
+        if let Some(earlier) = self.inspected {
+            total.summary.inspection.finish(earlier);
+        }
         (total.summary, total.due)
     }
 }

@@ -328,12 +328,18 @@ impl<'a> Walker<'a> {
             }
         }
         if !matches!(temporary, Some(Temporary::Clearly(_) | Temporary::Control)) {
-            self.inspect(&found, folder.scope.uncounted, listed);
+            self.inspect(&found, folder.scope.uncounted, temporary.is_some(), listed);
         }
     }
 
     /// With `inspect`, applies the format checks to a file that the results do not read.
-    fn inspect(&mut self, found: &Found, is_bookkeeping: bool, listed: Option<(&Results, usize)>) {
+    fn inspect(
+        &mut self,
+        found: &Found,
+        is_bookkeeping: bool,
+        may_be_temporary: bool,
+        listed: Option<(&Results, usize)>,
+    ) {
         let Found {
             path, stat, scope, ..
         } = found;
@@ -345,7 +351,10 @@ impl<'a> Walker<'a> {
             return;
         }
         let inspection = &mut self.summary.inspection;
-        inspection.series.note(path);
+        // A shard's leftover has a suffix of its own, so it would be a series of one for good.
+        if !may_be_temporary {
+            inspection.series.note(path);
+        }
         let is_read_anyway =
             listed.is_some_and(|(results, index)| results.proof(index).reads_file());
         if is_read_anyway || inspection.recall(earlier, path, stat) {

@@ -297,3 +297,25 @@ fn many_datasets_share_few_descriptors_and_a_shortage_is_not_their_failure() {
     let output = data.check_with(limited(48), &json!({"minFiles": 1, "quietFor": "0s"}));
     output.exits(2).says("out of file descriptors");
 }
+
+#[test]
+fn an_inspected_file_that_keeps_changing_lets_the_gate_time_out() {
+    let data = Data::new();
+    data.write("done", "");
+    let mut gate = data.gate(&json!({"marker": "done", "inspect": true}));
+    gate["timeout"] = "1s".into();
+    let file = File::create(data.path("a.bin")).unwrap();
+    file.set_len(1).unwrap();
+    // Each scan is drawn out, so that the writer is sure to get a turn in it.
+    let mut slowed = tool("strace");
+    slowed
+        .args(["-f", "-qq", "-o", "/dev/null", "--trace=getdents64"])
+        .arg("--inject=getdents64:delay_exit=200ms")
+        .arg(nodegate().get_program())
+        .args(["wait", "-"]);
+    let write = || file.write_all_at(b"a", 0).unwrap();
+    while_writing(Duration::from_millis(1), write, || {
+        let timed_out = slowed.run_with_input(&gate.to_string()).exits(1);
+        timed_out.says("a.bin is still being written");
+    });
+}

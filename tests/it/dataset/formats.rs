@@ -190,3 +190,15 @@ fn validate_refuses_a_setting_that_cannot_work_and_warns_of_inspect_alone() {
         output.exits(code).says(said);
     }
 }
+
+#[test]
+fn inspect_does_not_take_a_shards_temporary_file_for_a_series_with_a_gap() {
+    let data = Data::new();
+    for name in ["t-1-of-2.txt", "t-2-of-2.txt.1a2b3c4d", "t-2-of-2.txt.part"] {
+        data.write(name, "a");
+    }
+    data.fails(&inspecting(), "the series t-*.txt has a gap");
+    data.write("t-2-of-2.txt", "a");
+    let output = data.fails(&inspecting(), "has not yet been quiet for 30s");
+    assert!(!output.stdout.contains("gap"), "{}", output.stdout);
+}
