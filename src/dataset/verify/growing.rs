@@ -164,18 +164,19 @@ struct Events {
 impl Events {
     fn record(file: &File, events: Arc<Mutex<Self>>) -> Option<Watch> {
         const CHANGES: &[Change] = &[Change::Modified, Change::Closed, Change::Attributes];
-        let watch = Watch::new(file, CHANGES, move |event| {
-            let mut events = lock(&events);
-            match event.change {
-                Change::Closed => events.closes = events.closes.saturating_add(1),
-                Change::Attributes => events.attribute_changes += 1,
-                change => {
-                    events.writes += 1;
-                    events.written_after_close |= events.closes > 0 || change == Change::Lost;
-                }
-            }
-        });
+        let watch = Watch::new(file, CHANGES, move |event| lock(&events).note(event.change));
         watch.ok()
+    }
+
+    fn note(&mut self, change: Change) {
+        match change {
+            Change::Closed => self.closes = self.closes.saturating_add(1),
+            Change::Attributes => self.attribute_changes += 1,
+            _ => {
+                self.writes += 1;
+                self.written_after_close |= self.closes > 0 || change == Change::Lost;
+            }
+        }
     }
 }
 
@@ -185,6 +186,8 @@ enum State {
     Matched {
         stat: Stat,
         events: Events,
+        /// Its times were set even as it was verified, so `events` has that change and `stat` not.
+        was_outdated: bool,
     },
     /// The hash was thrown away. It may start again if the file changes from this.
     Discarded(Stat),
@@ -286,15 +289,20 @@ impl Followed {
             State::Matched {
                 stat: then,
                 events: earlier,
+                was_outdated,
             } => {
+                // A new mtime with no event to explain it is a write through a mapping.
+                let times_were_set =
+                    was_outdated || events.attribute_changes > earlier.attribute_changes;
                 let same = self.watch.is_some()
                     && (events.writes, events.closes) == (earlier.writes, earlier.closes)
                     && stat.size == then.size
-                    && (stat.mtime == then.mtime || events.attribute_changes > 0);
+                    && (stat.mtime == then.mtime || times_were_set);
                 *state = match same {
                     true => State::Matched {
-                        stat: then,
-                        events: earlier,
+                        stat: *stat,
+                        events,
+                        was_outdated: !file::is_unchanged(&self.file, stat),
                     },
                     false => State::GivenUp,
                 };
@@ -333,6 +341,7 @@ impl Followed {
         *state = State::Matched {
             stat: *stat,
             events,
+            was_outdated: !file::is_unchanged(&self.file, stat),
         };
         Some(Finding::Whole)
     }

@@ -319,3 +319,30 @@ fn an_inspected_file_that_keeps_changing_lets_the_gate_time_out() {
         timed_out.says("a.bin is still being written");
     });
 }
+
+#[test]
+fn a_file_that_was_hashed_as_it_grew_is_read_again_when_a_mapping_changes_it() {
+    const SIZE: usize = 4 << 20;
+    let data = Data::new();
+    let mut gate = data.gate(&data.list(&[("a.bin", &vec![b'a'; SIZE])]));
+    let never = json!({"file": "/dev/null/never", "interval": "1h"});
+    gate["checks"].as_array_mut().unwrap().push(never);
+    let waiting = wait_for(&gate);
+    let temporary = data.path("a.bin.0a1b2c3d.partial");
+    let (file, path) = (File::create(&temporary).unwrap(), data.path("a.bin"));
+    file.write_all_at(&vec![b'a'; SIZE], 0).unwrap();
+    // The mapping is made now, as its fallocate sends an event.
+    let script = "wait_for('verified'); m[0] = 0; wait_for('the end')";
+    let writer = with_mapping(&temporary, SIZE, data.top(), script);
+    writer.await_log("waiting for verified");
+    eventually("the growing file to be read", || {
+        let permissions = file.metadata().unwrap().permissions();
+        file.set_permissions(permissions).unwrap();
+        bytes_read(&waiting) >= SIZE
+    });
+    drop(file);
+    fs::rename(temporary, path).unwrap();
+    waiting.await_log("1 proved by checksum");
+    fs::write(data.top().join("verified"), "").unwrap();
+    waiting.await_log("a.bin does not match");
+}

@@ -41,8 +41,7 @@ impl Download {
     }
 
     fn bytes_read(&self) -> usize {
-        let io = fs::read_to_string(format!("/proc/{}/io", self.waiting.pid())).unwrap();
-        io.split_whitespace().nth(1).unwrap().parse().unwrap()
+        bytes_read(&self.waiting)
     }
 
     /// Writes all but the last byte, and waits until that has been read.
@@ -143,4 +142,17 @@ fn a_file_under_its_final_name_is_hashed_as_it_grows_only_with_append_only() {
             download.is_found_wrong();
         }
     }
+}
+
+#[test]
+fn a_running_hash_is_thrown_away_when_the_manifest_changes() {
+    let (download, file) = Download::begin("a.bin.0a1b2c3d.partial", json!({}));
+    download.write_most(&file);
+    // Only a hash that was kept could miss this.
+    file.write_all_at(&[0], 0).unwrap();
+    download.data.write("b", "b");
+    (download.data).list(&[("a.bin", &download.contents), ("b", b"b")]);
+    download.waiting.await_log("of 2 files");
+    download.finish(file);
+    download.is_found_wrong();
 }

@@ -196,6 +196,16 @@ fn a_temporary_file_is_read_again_unless_exactly_its_writers_close_was_seen() {
     assert_eq!(download.verify(), SIZE);
 }
 
+/// A real overflow would reach the watches of every other test in the process.
+#[test]
+fn a_temporary_file_is_read_again_if_events_were_lost() {
+    let mut download = Download::written_and_hashed(TEMPORARY);
+    let followed = lock(&download.growing.0).values().next().cloned().unwrap();
+    lock(&followed.events).note(Change::Lost);
+    download.close();
+    assert_eq!(download.verify(), SIZE);
+}
+
 #[test]
 fn where_inotify_is_blind_only_append_only_files_are_followed() {
     let download = Download::begin_on(TEMPORARY, false);
