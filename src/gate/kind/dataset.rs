@@ -224,9 +224,16 @@ fn entry_globs(list: Field<'_>) -> Result<Vec<String>, Problem> {
     list.list(|glob| {
         glob.parse(|text| match text.starts_with('/') {
             true => Err("a glob is matched against relative paths; remove the leading `/`".into()),
-            false => without_braces(text),
+            false => without_braces(&with_single_stars(text)),
         })
     })
+}
+
+/// To the downloaders `**` is `*`, so `**/a` needs a folder. To the `glob` crate it would not.
+fn with_single_stars(glob: &str) -> String {
+    let mut characters: Vec<_> = glob.chars().collect();
+    characters.dedup_by(|one, other| [*one, *other] == ['*'; 2]);
+    characters.into_iter().collect()
 }
 
 fn inside(field: Field<'_>, path: PathBuf) -> Result<PathBuf, Problem> {

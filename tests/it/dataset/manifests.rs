@@ -283,3 +283,15 @@ fn a_configuration_with_a_key_called_file_is_no_table_and_is_not_repeated() {
         assert!(!output.stdout.contains("hunter2"), "{key}");
     }
 }
+
+#[test]
+fn two_stars_choose_the_same_files_as_in_a_downloaders_flags() {
+    let data = Data::new();
+    data.list(&[("top.bin", b"a"), ("unet/part.bin", b"b"), ("c.json", b"c")]);
+    data.write("unet/part.bin", "b");
+    data.write("c.json", "c");
+    let choosing = |field: &str, glob: &str| json!({"manifest": "SUMS", field: [glob]});
+    data.fails(&choosing("exclude", "**/*.bin"), "top.bin is missing");
+    data.passes(&choosing("include", "**/*.bin")).says("1 of 1");
+    data.passes(&choosing("exclude", "**.bin")).says("1 of 1");
+}
