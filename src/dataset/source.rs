@@ -1,5 +1,6 @@
 //! Finds the manifest's file, reads it, and reads it again when it changes.
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use super::verify::queue::Queue;
 use super::verify::results::{Results, Stamp};
 use super::verify::{Finding, Flaw};
 use super::watch::Watcher;
-use crate::fs::resolve::{Dir, Fault, Resolver, Target};
+use crate::fs::resolve::{Dir, Fault, Resolver, Target, as_bytes};
 use crate::fs::resources;
 use crate::fs::stat::{FileId, Identity, WallTime};
 use crate::gate::kind::dataset::Dataset;
@@ -70,10 +71,32 @@ impl ManifestFile {
         }
     }
 
+    /// Begins a digest of all that decides how the file reads: its names, and then its bytes.
+    fn begin_digest(&self) -> blake3::Hasher {
+        let mut digest = blake3::Hasher::new();
+        let paths = self.own_paths.iter().map(|path| as_bytes(path));
+        for name in paths.chain([self.file_name.as_bytes()]) {
+            digest.update(name).update(b"\0");
+        }
+        digest
+    }
+
+    /// What [`Self::read`] would give as the digest.
+    fn digest(&self, control: &Control) -> Option<blake3::Hash> {
+        let target = self.target.as_ref()?.as_ref().ok()?;
+        let (file, stat) = target.open_file().ok()?;
+        std::thread::sleep(stat.rest_of_tick(WallTime::now()));
+        let mut digest = self.begin_digest();
+        let mut reader = Reader::new(&file, stat.size, &mut digest, control);
+        io::copy(&mut reader, &mut io::sink()).ok()?;
+        is_unchanged(&file, &target.stat).then(|| digest.finalize())
+    }
+
     fn read(
         &self,
         spec: &Dataset,
         location: &Location,
+        digest: &mut blake3::Hasher,
         control: &Control,
     ) -> Result<Manifest, Problem> {
         let context = Context {
@@ -100,7 +123,7 @@ impl ManifestFile {
         }
         let (file, stat) = target.open_file().map_err(Problem::Unreadable)?;
         std::thread::sleep(stat.rest_of_tick(WallTime::now()));
-        let read = || {
+        let mut read = || {
             if let Some(bytes) = &spec.manifest_sha256 {
                 let scheme = Scheme::Plain(Algorithm::Sha256);
                 let pin = Wanted {
@@ -116,9 +139,8 @@ impl ManifestFile {
                     Finding::Interrupted => return Err(Problem::Changing),
                 }
             }
-            // Only as far as its size: some files in /proc claim to be empty, and never end.
-            let reader = (&file).take(stat.size);
-            Manifest::read(Stepping { reader, control }, &context, &choice)
+            let reader = Reader::new(&file, stat.size, digest, control);
+            Manifest::read(reader, &context, &choice)
         };
         let manifest = read();
         if is_unchanged(&file, &target.stat) {
@@ -132,6 +154,7 @@ impl ManifestFile {
 /// The manifest as last read, and the work on its files.
 pub struct Loaded {
     version: (FileId, ManifestVersion),
+    digest: blake3::Hash,
     pub state: Result<Queue, Unread>,
 }
 
@@ -146,7 +169,7 @@ impl Loaded {
     /// Gives `previous` back if it is still current, and `None` if the check has no manifest.
     /// `inherited` stands in for its matches if there is no `previous`.
     pub fn refresh(
-        previous: Option<Self>,
+        mut previous: Option<Self>,
         inherited: Vec<Stamp>,
         spec: &Dataset,
         location: &Location,
@@ -156,6 +179,15 @@ impl Loaded {
         let file = location.manifest.as_ref()?;
         let version = (location.version().root, file.version());
         let began = Instant::now();
+        // A sync job may write the same list over and over. If that cut the hashing short each
+        // time, a large file would stay pending for ever.
+        if let Some(loaded) = previous.as_mut().filter(|loaded| loaded.state.is_ok())
+            && loaded.version != version
+            && loaded.version.0 == version.0
+            && file.digest(control) == Some(loaded.digest)
+        {
+            loaded.version = version;
+        }
         if let Some(loaded) = &previous
             && loaded.version == version
             && match &loaded.state {
@@ -175,7 +207,8 @@ impl Loaded {
             Some(Err(unread)) => unread.verified,
             None => inherited,
         };
-        let state = match file.read(spec, location, control) {
+        let mut digest = file.begin_digest();
+        let state = match file.read(spec, location, &mut digest, control) {
             Ok(manifest) => Ok(Queue::new(
                 Results::new(spec, manifest, verified),
                 control.clone(),
@@ -195,22 +228,45 @@ impl Loaded {
         if let Ok(queue) = &state {
             watcher.attach(queue.results());
         }
-        Some(Self { version, state })
+        Some(Self {
+            version,
+            digest: digest.finalize(),
+            state,
+        })
     }
 }
 
-/// Shows that a long read advances, and ends it when the dataset is dropped.
-struct Stepping<'a, R> {
-    reader: R,
+/// Adds what is read to a digest, shows that a long read advances, and ends it when the dataset
+/// is dropped.
+struct Reader<'a> {
+    file: io::Take<&'a File>,
+    digest: &'a mut blake3::Hasher,
     control: &'a Control,
 }
 
-impl<R: Read> Read for Stepping<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.control.step() {
-            self.reader.read(buffer)
-        } else {
-            Err(io::ErrorKind::Other.into())
+impl<'a> Reader<'a> {
+    /// Reads only `size` bytes: some files in /proc claim to be empty, and never end.
+    fn new(
+        file: &'a File,
+        size: u64,
+        digest: &'a mut blake3::Hasher,
+        control: &'a Control,
+    ) -> Self {
+        Self {
+            file: file.take(size),
+            digest,
+            control,
         }
+    }
+}
+
+impl Read for Reader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if !self.control.step() {
+            return Err(io::ErrorKind::Other.into());
+        }
+        let read = self.file.read(buffer)?;
+        self.digest.update(&buffer[..read]);
+        Ok(read)
     }
 }

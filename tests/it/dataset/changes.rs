@@ -346,3 +346,28 @@ fn a_file_that_was_hashed_as_it_grew_is_read_again_when_a_mapping_changes_it() {
     fs::write(data.top().join("verified"), "").unwrap();
     waiting.await_log("a.bin does not match");
 }
+
+#[test]
+fn a_manifest_that_is_replaced_by_a_copy_does_not_start_the_hashing_again() {
+    let data = Data::new();
+    let fields = data.list(&[("a", b"a")]);
+    let file = File::create(data.path("a")).unwrap();
+    file.set_len(1 << 40).unwrap();
+    let waiting = data.wait(&fields);
+    // The file is open for as long as one reading of it lasts.
+    let opens = inotify::init(inotify::CreateFlags::NONBLOCK).unwrap();
+    let await_more_reading = || {
+        let before = bytes_read(&waiting);
+        eventually("more to be read", || {
+            bytes_read(&waiting) > before + (64 << 20)
+        });
+    };
+    await_more_reading();
+    inotify::add_watch(&opens, data.path("a"), inotify::WatchFlags::CLOSE_NOWRITE).unwrap();
+    fs::copy(data.path("SUMS"), data.top().join("copy")).unwrap();
+    fs::rename(data.top().join("copy"), data.path("SUMS")).unwrap();
+    let is_reading = || rustix::io::ioctl_fionread(&opens).unwrap() == 0;
+    consistently("the reading goes on", Duration::from_secs(2), is_reading);
+    data.list(&[("a", b"b")]);
+    eventually("another list to end the reading", || !is_reading());
+}
