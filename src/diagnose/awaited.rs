@@ -9,7 +9,8 @@ use super::node::GatedNode;
 use super::{Cluster, Findings, gates, taints};
 use crate::gate::kind::cluster::{DaemonSets, Pod, PodMatch};
 use crate::gate::problem::nearest;
-use crate::gate::{Effect, Gate, Kind, Mode, Taint};
+use crate::gate::taint::status_key;
+use crate::gate::{Effect, Gate, Kind, Mode, OnTimeout, Taint};
 use crate::model::daemon_set::DaemonSet;
 
 /// For each DaemonSet by its index: the gates that wait for it, and the keys that it must tolerate.
@@ -173,7 +174,9 @@ fn held_with(gate: &Gate, node: Option<&GatedNode<'_>>) -> Vec<Taint> {
         ),
     };
     let again = (gate.mode != Mode::Startup).then(|| Taint::hold(&own.hold_key(&gate.name)));
-    [startup].into_iter().chain(again).collect()
+    let swapped =
+        (gate.on_timeout == OnTimeout::Replace).then(|| Taint::hold(&status_key(&gate.name)));
+    [startup].into_iter().chain(again).chain(swapped).collect()
 }
 
 fn will_be_given_tolerations(daemon_set: &DaemonSet, cluster: &Cluster) -> bool {

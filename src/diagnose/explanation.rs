@@ -171,8 +171,11 @@ impl Cluster {
 
         let agent = agent(node, self, status.is_some());
         let gates = gates(node, status);
-        let awaits_agent =
-            |taint| !node.gates_of(taint).is_empty() || taints::ungated(node, taint).is_some();
+        let awaits_agent = |taint: &Taint| {
+            taint.is_auto()
+                || !node.gates_of(taint).is_empty()
+                || taints::ungated(node, taint).is_some()
+        };
         let labels = node.node.ready_labels();
         Explanation {
             ready: gates
@@ -303,6 +306,12 @@ fn owned(node: &GatedNode<'_>, taint: &Taint) -> OwnedTaint {
         )
     } else if let Some((_, owner, message)) = known {
         ((*owner).to_owned(), (*message).to_owned())
+    } else if taint.is_auto() {
+        (
+            "nodegate".to_owned(),
+            "it is from `autoTaint`; the agent removes it when its gate passes or is gone"
+                .to_owned(),
+        )
     } else if taints::ungated(node, taint).is_some() {
         (
             "nobody".to_owned(),

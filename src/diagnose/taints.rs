@@ -55,7 +55,8 @@ pub fn find(nodes: &[GatedNode<'_>], findings: &mut Findings) {
 
 /// The cause and the fix, if `taint` was meant for a gate and none will remove it.
 pub fn ungated(node: &GatedNode<'_>, taint: &Taint) -> Option<(String, String)> {
-    if !node.gates_of(taint).is_empty() || node.added_by(taint).is_some() {
+    // An agent removes a taint from `autoTaint` once no gate names it.
+    if taint.is_auto() || !node.gates_of(taint).is_empty() || node.added_by(taint).is_some() {
         return None;
     }
     let lead = format!("no gate removes the taint {taint}");

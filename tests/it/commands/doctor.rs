@@ -388,6 +388,33 @@ fn a_daemon_sets_check_awaits_only_what_its_selector_names() {
 }
 
 #[test]
+fn the_taint_that_replaces_a_node_needs_a_toleration_and_an_auto_taint_needs_no_gate() {
+    let cluster = empty_cluster();
+    let key = startup_taint("data");
+    let _node = linux_node(&cluster)
+        .taint(&key)
+        .taint("nodegate.dev/gone=nodegate-auto")
+        .create();
+    workload(
+        &cluster,
+        "DaemonSet",
+        "default",
+        "helper",
+        json!({"tolerations": [{"key": key, "operator": "Exists"}]}),
+    );
+    let checks = json!([{"pod": {"namespace": "default", "daemonSet": "helper"}}]);
+    let gate = json!({"timeout": "10m", "onTimeout": "replace", "maxReplacementsPerHour": 3, "checks": checks});
+    let output = planned(
+        &cluster,
+        &json!({"allow": {"events": true}, "gates": {"data": gate}}),
+    );
+    assert_eq!(
+        found(&output.says("does not tolerate status-taint.")),
+        ["missing-toleration daemonset/default/helper"]
+    );
+}
+
+#[test]
 fn a_gate_that_only_its_agent_knows_to_be_stuck_is_found() {
     let cluster = empty_cluster();
     let values = json!({"allow": {"pods": false}, "gates": {"data": {"checks": [{"pod": {"namespace": "default", "selector": "job=x"}}]}}});
