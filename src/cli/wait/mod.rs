@@ -21,7 +21,7 @@ use crate::human;
 use crate::model::{CheckReport, Outcome, Recall, Run, RunId, Standing};
 use crate::plan::readiness::{self, Checks, Deadline, Origins, Recheck};
 
-/// Wait until a gate's checks pass, here or by the word of the node's agent, and show their progress
+/// Wait until a gate's checks pass, here or in the node's agent, and show progress
 #[derive(Args)]
 #[command(after_help = "\
 It gives up at a gate's timeout or stallTimeout, whatever onTimeout says. With --agent, only \
