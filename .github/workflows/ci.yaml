@@ -35,3 +35,16 @@ jobs:
       # Tests mount filesystems and run as PID 1 in user namespaces, which Ubuntu restricts.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
+
+  # The commands for operators must not come to use anything that only Linux has.
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 20
+    env:
+      RUSTUP_TOOLCHAIN: "1.95"
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: cargo check --locked --bin nodegate
