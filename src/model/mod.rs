@@ -16,13 +16,11 @@ pub use facts::{Facts, Feed, Interest, OutOfTouch};
 pub use fingerprint::{Fingerprint, FingerprintState, Fingerprints, Recall};
 pub use images::Images;
 pub use objects::{
-    CONDITION_PREFIX, Condition, CsiNode, NODE_POOL_LABEL, Node, NodeEvent, Object, Pod,
-    ResourceSlice, ready_label_key,
+    CONDITION_PREFIX, Condition, CsiNode, Metadata, NODE_POOL_LABEL, Node, NodeEvent, Object, Pod,
+    PodStatus, ResourceSlice, ready_label_key,
 };
 pub use plan::{
     Action, ApiError, Change, DELETING_NODE, Event, NodePatch, Plan, REPLACING_NODE, Run, RunId,
 };
 pub use report::{CheckReport, GateReport, Passes, Reason, Report};
 pub use verdict::{Outcome, Progress, RunVerdicts, Standing, Verdict, Verdicts};
-
-pub use objects::{Metadata, PodStatus};

@@ -88,10 +88,14 @@ fn end_state(check: &Switch, killed_after: Option<usize>) -> Value {
     for varying in ["began", "ended", "boot"] {
         assert!(record[varying].take().is_string(), "{state:?}");
     }
+    // How long the hold lasted varies too.
+    assert!(record["waitsMs"].take().is_array(), "{state:?}");
+    let message = state.gate("data").unwrap().message;
+    let (passed, rest) = message.split_once(" after a hold of ").unwrap();
     json!([
         state.taints(),
         state.annotation(SCALE_DOWN_DISABLED),
-        state.gate("data").unwrap().message,
+        [passed, rest.split_once("; ").unwrap().1],
         record
     ])
 }

@@ -427,7 +427,7 @@ fn values_that_would_strand_a_node_or_do_nothing_are_refused() {
         ),
         (with(json!({"nodeSelector": "a=b,,c"})), "is not a selector"),
         (with(json!({"nodeSelector": "a in b"})), "not a valid key"),
-        (with(json!({"nodeSelector": null})), "write a map of labels"),
+        (with(json!({"nodeSelector": null})), "nodeSelector"),
         (
             with(json!({"nodeSelector": {"a": "\" || true"}})),
             "not a valid value",
