@@ -2,7 +2,7 @@
 
 mod checks;
 mod host_paths;
-mod mutation;
+pub mod mutation;
 mod upgrade;
 
 use std::process::Command;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::chart::mutation::mutating_cluster;
 use crate::dataset::fixture::{Data, sha256, shard, wait_for};
 use crate::dataset::stores::{self, Bucket};
 use crate::support::*;
@@ -17,6 +18,7 @@ impl Example {
     fn validated(name: &str) -> Self {
         let dir = repo_path("manifests/examples").join(name);
         let chart = helm_template("nodegate", "default")
+            .arg(MUTATING_POLICIES)
             .arg("--values")
             .arg(dir.join("values.yaml"))
             .run();
@@ -45,19 +47,10 @@ impl Example {
 
     /// Installs the chart with the example's values, and runs its agent on `node`.
     fn agent_on(&self, node: &Node) -> Agent {
-        // kubectl reads only what has a kind.
-        let mut values = objects_in(&format!(
-            "apiVersion: v1\nkind: Values\n{}",
-            self.read("values.yaml")
-        ))
-        .remove(0);
-        values
-            .as_object_mut()
-            .unwrap()
-            .retain(|key, _| !["apiVersion", "kind", "metadata"].contains(&key.as_str()));
         Agent::on(node)
-            .values(values)
+            .values(values_in(&self.read("values.yaml")))
             .gates(self.gates_file())
+            .listen()
             .start()
     }
 
@@ -71,6 +64,23 @@ impl Example {
         node.await_message(gate, "Waiting", "/mnt/");
     }
 
+    /// Runs the command of the worker's init container, and shows that it waits for the gate.
+    fn makes_its_worker_wait(&self, key: &str) {
+        let node = Node::builder()
+            .label(key, "training")
+            .taint(&startup_taint("imagenet"))
+            .create();
+        let agent = self.agent_on(&node);
+        node.await_message("imagenet", "Waiting", "/mnt/");
+        let workloads = self.apply("workloads.yaml");
+        let pod = &of_kind(&workloads, "Job")["spec"]["template"]["spec"];
+        assert_eq!(pod["nodeSelector"][key], "training");
+        let address = agent.address().to_string();
+        let args = items(&pod["initContainers"][0]["args"]).iter();
+        let args = args.map(|arg| text(arg).replace("$(NODE_IP)", &address));
+        nodegate().args(args).start().await_log("/mnt/");
+    }
+
     /// Runs the example's own download script, with `mnt` for /mnt and with these variables, and
     /// shows that its gate waits before and passes after. Gives the pass's message.
     fn downloads(&self, gate: &str, mnt: &Path, variables: &[(&str, &str)]) -> Output {
@@ -80,8 +90,8 @@ impl Example {
         assert!(tolerates(downloader, &startup_taint(gate)));
         assert!(!tolerates(of_kind(&workloads, "Job"), &startup_taint(gate)));
 
-        let file = format!("apiVersion: v1\nkind: Gates\n{}", moved(self.gates_file()));
-        let waiting = wait_for(&json!({"checks": objects_in(&file)[0]["gates"][gate]["checks"]}));
+        let file = values_in(&moved(self.gates_file()));
+        let waiting = wait_for(&json!({"checks": file["gates"][gate]["checks"]}));
         waiting.await_log("Fail");
 
         let container = &downloader["spec"]["template"]["spec"]["initContainers"][0];
@@ -159,7 +169,7 @@ fn a_node_of_the_karpenter_pool_has_a_gate_for_each_startup_taint() {
 #[test]
 fn on_aks_the_training_pool_waits_and_the_other_pools_are_released() {
     let example = Example::validated("aks");
-    example.holds_a_node_labelled("kubernetes.azure.com/agentpool", "training", "imagenet");
+    example.makes_its_worker_wait("kubernetes.azure.com/agentpool");
     let other = Node::builder()
         .label("kubernetes.azure.com/agentpool", "system")
         .taint(&startup_taint("imagenet"))
@@ -179,16 +189,73 @@ fn on_eks_the_node_group_waits() {
 
 #[test]
 fn on_gke_the_node_pool_waits() {
-    Example::validated("gke").holds_a_node_labelled(
-        "cloud.google.com/gke-nodepool",
-        "training",
-        "imagenet",
-    );
+    Example::validated("gke").makes_its_worker_wait("cloud.google.com/gke-nodepool");
 }
 
 #[test]
-fn a_gpu_node_waits() {
-    Example::validated("gpu").holds_a_node_labelled("pool", "gpu", "gpu");
+fn a_gpu_node_waits_for_its_device_plugin_and_all_its_gpus() {
+    let example = Example::validated("gpu");
+    let node = Node::builder()
+        .label("pool", "gpu")
+        .taint(&startup_taint("gpu"))
+        .create();
+    let _agent = example.agent_on(&node);
+    node.await_message("gpu", "Waiting", "no such pod");
+    let _plugin = ready_pod(&node, "gpu-operator", "nvidia-device-plugin-daemonset");
+    let allocate = |gpus| node.patch_status(json!({"allocatable": {"nvidia.com/gpu": gpus}}));
+    allocate("7");
+    node.await_message("gpu", "Waiting", "7 allocatable");
+    allocate("8");
+    node.await_reason("gpu", "Released");
+
+    let operator = values_in(&example.read("gpu-operator.yaml"));
+    for pod in [
+        &operator["daemonsets"],
+        &operator["node-feature-discovery"]["worker"],
+    ] {
+        let workload = json!({"spec": {"template": {"spec": pod}}});
+        assert!(tolerates(&workload, &startup_taint("gpu")));
+    }
+}
+
+/// Also creates the namespace.
+fn ready_pod(node: &Node, namespace: &str, daemon_set: &str) -> Pod {
+    let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
+    node.cluster.apply_yaml(&object.to_string());
+    let pod = Pod::on(node).namespace(namespace).daemon_set(daemon_set);
+    let pod = pod.create();
+    pod.set_ready(true);
+    pod
+}
+
+#[test]
+fn a_node_of_any_pool_is_tainted_as_it_joins_and_its_daemon_set_tolerates_that() {
+    let example = Example::validated("any-pool");
+    let cluster = mutating_cluster();
+    let running = cluster.node().label("pool", "builds").create();
+    let _installed = example.agent_on(&running);
+    let taint = startup_taint("cache");
+    let node = eventually_some("the policy to taint a new Node", || {
+        let node = cluster.node().label("pool", "builds");
+        let node = node.label("kubernetes.io/os", "linux").create();
+        node.get().has_taint(&taint).then_some(node)
+    });
+    let _agent = example.agent_on(&node);
+    node.await_message("cache", "Waiting", "no such pod");
+    let _pod = ready_pod(&node, "cache", "image-cache");
+    node.await_no_taint(&taint);
+    assert!(running.get().taints().is_empty());
+
+    let labels = json!({"app": "image-cache"});
+    let pod = json!({"containers": [{"name": "main", "image": "localhost/never-pulled"}]});
+    let daemon_set = json!({
+        "metadata": {"name": "image-cache"},
+        "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
+    });
+    let path = "/apis/apps/v1/namespaces/cache/daemonsets?dryRun=All";
+    eventually("the policy to add the toleration", || {
+        tolerates(&cluster.send("POST", path, &daemon_set).succeeds(), &taint)
+    });
 }
 
 #[test]

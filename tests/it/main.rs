@@ -14,6 +14,7 @@ mod demo;
 mod endpoints;
 mod examples;
 mod harness;
+mod manual;
 mod tools;
 mod wait;
 mod wait_agent;

@@ -1,9 +1,9 @@
-# A GKE Standard node pool that keeps a dataset on a local SSD.
+# A GKE Standard node pool that downloads a dataset to a local SSD in about 60 minutes.
 #
 #   gcloud container node-pools create training --cluster CLUSTER --local-ssd-count 1 \
 #     --node-taints startup-taint.cluster-autoscaler.kubernetes.io/imagenet=pending:NoSchedule
 #
-# The SSD is mounted at /mnt/disks/ssd0, so the host path is the parent of that.
+# The SSD is mounted at /mnt/disks/ssd0, so the host path is the parent of that. /mnt is read-only.
 hostPaths: [/mnt/disks]
 gates:
   imagenet:
@@ -13,7 +13,10 @@ gates:
     checks:
       - mount: /mnt/disks/ssd0
       - dataset: {path: /mnt/disks/ssd0/imagenet, manifest: SHA256SUMS}
-    # The autoscaler starts another node for every 15 minutes that this one is held. So release it
-    # early, and have each pod wait for the data in an init container.
+    # The autoscaler starts another node for every 16 minutes that this one is held. So the node is
+    # released early, and each pod waits for the data with the init container of workloads.yaml.
+    # A pod without it may start too soon, and a pod that waits cannot move to another node.
     timeout: 12m
     onTimeout: release
+    # An empty node that is held after a reboot would be removed after 10 minutes.
+    protectFromScaleDown: true

@@ -1,17 +1,16 @@
-# Holds a GPU node until all 8 GPUs are allocatable and a model is on its disk, after each reboot too.
+# Holds a GPU node until all 8 GPUs are allocatable, after each reboot too.
 #
 # The nodes must join with the label pool=gpu and the taint
-# startup-taint.cluster-autoscaler.kubernetes.io/gpu:NoSchedule. The driver, the device plugin and
-# the downloader must tolerate that taint and status-taint.cluster-autoscaler.kubernetes.io/gpu.
-hostPaths: [/mnt]
+# startup-taint.cluster-autoscaler.kubernetes.io/gpu:NoSchedule. gpu-operator.yaml has the
+# tolerations that the NVIDIA GPU operator needs for it.
 gates:
   gpu:
     nodeSelector: {pool: gpu}
     mode: boot
     checks:
       - pod: {namespace: gpu-operator, daemonSet: nvidia-device-plugin-daemonset}
+      # For GPUs that are offered through DRA, use `devices: {driver: gpu.nvidia.com, min: 8}` and `allow.devices`.
       - resource: {name: nvidia.com/gpu, min: 8}
-      # The index lists the weights only, so the downloader writes a marker after the rest.
-      - dataset: {path: /mnt/models/llm, manifest: model.safetensors.index.json, marker: _SUCCESS}
-    timeout: 45m
+    timeout: 14m
+    # Cluster Autoscaler would remove an empty node that is held for 10 minutes after a reboot.
     protectFromScaleDown: true

@@ -4,6 +4,9 @@ kind: NodePool
 metadata:
   name: training
 spec:
+  disruption:
+    # Without this, a drifted node is never replaced if the download takes over 10 minutes.
+    consolidateAfter: 5m
   template:
     metadata:
       labels: {pool: training}

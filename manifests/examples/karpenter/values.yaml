@@ -3,7 +3,7 @@
 hostPaths: [/mnt]
 allow:
   deleteNode: true
-  events: true
+  events: true # to count replacements
 gates:
   imagenet:
     nodeSelector: {karpenter.sh/nodepool: training}
@@ -14,5 +14,5 @@ gates:
     timeout: 90m
     stallTimeout: 15m
     onTimeout: deleteNode
-    # If the fault is not in the nodes, every replacement would fail too.
+    # With the bucket down, every replacement would fail too, without end.
     maxReplacementsPerHour: 3

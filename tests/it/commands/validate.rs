@@ -278,6 +278,7 @@ fn the_examples_are_valid_as_values_and_as_rendered_with_no_warning() {
     for example in examples {
         let values = example.unwrap().path().join("values.yaml");
         let rendered = helm_template("nodegate", "nodegate-system")
+            .arg(MUTATING_POLICIES)
             .arg("--values")
             .arg(&values)
             .run()

@@ -11,6 +11,10 @@ use super::pod::Pod;
 use super::process::{Run, repo_path, tool};
 use super::wait::eventually;
 
+/// `helm template` asks no cluster, so values that need these policies need this flag.
+pub const MUTATING_POLICIES: &str =
+    "--api-versions=admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy";
+
 /// `helm template` for the chart. Values go in through `--values=-`.
 pub fn helm_template(release: &str, namespace: &str) -> Command {
     let mut command = tool("helm");
@@ -34,6 +38,7 @@ impl Release {
         cluster
             .create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
         let rendered = helm_template(&name, &name)
+            .args(values.get("tolerate").map(|_| MUTATING_POLICIES))
             .arg("--values=-")
             .run_with_input(&values.to_string())
             .succeeds();

@@ -27,6 +27,16 @@ pub fn objects_in(yaml: &str) -> Vec<Value> {
         .collect()
 }
 
+/// A document that is no object, such as a chart's values.
+#[track_caller]
+pub fn values_in(yaml: &str) -> Value {
+    // kubectl reads only what has a kind.
+    let mut values = objects_in(&format!("apiVersion: v1\nkind: Values\n{yaml}")).remove(0);
+    let fields = values.as_object_mut().unwrap();
+    fields.retain(|key, _| !["apiVersion", "kind", "metadata"].contains(&key.as_str()));
+    values
+}
+
 /// The first object of this kind.
 #[track_caller]
 pub fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
