@@ -1,6 +1,6 @@
 //! S3's multipart ETag. It gives the number of parts but not their size, which must be guessed.
 
-use md5::{Digest, Md5};
+use fast_md5::Md5;
 
 const MIB: u64 = 1 << 20;
 /// S3's limit, to which uploaders fit a large file by making its parts larger.
@@ -58,7 +58,8 @@ impl Multipart {
     pub fn update(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
             if self.filled == self.part_size {
-                self.digests.update(self.part.finalize_reset());
+                let part = std::mem::replace(&mut self.part, Md5::new());
+                self.digests.update(&part.finalize());
                 self.filled = 0;
             }
             let length = (self.part_size - self.filled).min(bytes.len() as u64);
@@ -69,8 +70,8 @@ impl Multipart {
         }
     }
 
-    pub fn finish(self) -> [u8; 16] {
-        let digests = self.digests.chain_update(self.part.finalize());
-        digests.finalize().into()
+    pub fn finish(mut self) -> [u8; 16] {
+        self.digests.update(&self.part.finalize());
+        self.digests.finalize()
     }
 }

@@ -1,6 +1,6 @@
 //! Computes every digest of a file in one pass over its bytes.
 
-use md5::Md5;
+use fast_md5::Md5;
 use sha2::digest::DynDigest;
 
 use super::etag::{self, Multipart};
@@ -40,6 +40,7 @@ impl Hashers {
 enum Hasher {
     RustCrypto(Box<dyn DynDigest + Send>),
     Blake3(Box<blake3::Hasher>),
+    Md5(Md5),
     Crc32c(u32),
     /// One for each part size that the upload may have used.
     Multipart(Vec<Multipart>),
@@ -51,7 +52,7 @@ impl Hasher {
             Hasher::RustCrypto(Box::<D>::default())
         }
         Ok(match scheme {
-            Scheme::Plain(Algorithm::Md5) | Scheme::ETag { parts: 0 } => of::<Md5>(),
+            Scheme::Plain(Algorithm::Md5) | Scheme::ETag { parts: 0 } => Self::Md5(Md5::new()),
             Scheme::Plain(Algorithm::Sha1) => of::<sha1::Sha1>(),
             Scheme::Plain(Algorithm::Sha224) => of::<sha2::Sha224>(),
             Scheme::Plain(Algorithm::Sha256) => of::<sha2::Sha256>(),
@@ -79,6 +80,7 @@ impl Hasher {
         match self {
             Self::RustCrypto(hasher) => hasher.update(bytes),
             Self::Blake3(hasher) => _ = hasher.update(bytes),
+            Self::Md5(hasher) => hasher.update(bytes),
             Self::Crc32c(crc) => *crc = crc32c::crc32c_append(*crc, bytes),
             Self::Multipart(candidates) => candidates
                 .iter_mut()
@@ -93,6 +95,7 @@ impl Hasher {
                 hasher.finalize_into_reset(digest).is_ok() && digest == expected
             }
             Self::Blake3(hasher) => hasher.finalize() == *expected,
+            Self::Md5(hasher) => hasher.finalize() == expected,
             Self::Crc32c(crc) => crc.to_be_bytes() == expected,
             Self::Multipart(candidates) => candidates
                 .into_iter()

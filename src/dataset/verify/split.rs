@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::thread;
 
 use blake3::hazmat::{self, ChainingValue, HasherExt, Mode};
-use md5::{Digest as _, Md5};
+use fast_md5::{DIGEST_LENGTH as MD5_LEN, Md5};
 
 use super::etag;
 use super::file::{Finding, Flaw, Wanted};
@@ -121,8 +121,8 @@ impl<'a> Split<'a> {
 
     fn matches(&self, hashes: &[PieceHash]) -> bool {
         if let Scheme::ETag { .. } = self.digest.scheme {
-            let parts = hashes.iter().map(|hash| &hash[..Md5::output_size()]);
-            return parts.fold(Md5::new(), Md5::chain_update).finalize()[..] == *self.digest.bytes;
+            let parts = Vec::from_iter(hashes.iter().map(|hash| &hash[..MD5_LEN]));
+            return fast_md5::digest(&parts.concat()) == self.digest.bytes;
         }
         let (left, right) = children(hashes);
         hazmat::merge_subtrees_root(&left, &right, Mode::Hash) == *self.digest.bytes
@@ -187,7 +187,7 @@ impl Job<'_> {
             let mut hasher = Md5::new();
             read(&mut |bytes| hasher.update(bytes)).map(|()| {
                 let mut hash = PieceHash::default();
-                hash[..Md5::output_size()].copy_from_slice(&hasher.finalize());
+                hash[..MD5_LEN].copy_from_slice(&hasher.finalize());
                 hash
             })
         } else {
