@@ -14,7 +14,7 @@ use crate::cluster::Api;
 use crate::cluster::list::Selection;
 use crate::fs::lock;
 use crate::gate::kind::cluster::{DaemonSets as Spec, PodState};
-use crate::gate::taint::status_key;
+use crate::gate::taint::{is_startup_key, status_key};
 use crate::gate::{Mode, Taint, TaintPattern};
 use crate::model::daemon_set::{DaemonSet, Placement};
 use crate::model::state::{Phase, State};
@@ -201,10 +201,12 @@ impl DaemonSets {
         let facts = self.context.facts.borrow();
         let (pods, node) = (pod::pods(&facts)?, cluster::node(&facts)?);
         let taints = lock(&self.context.taints);
+        // A gate may arrive after its taint, and a removed gate's taint comes off a write later.
         let is_a_gates = |taint: &Taint| {
-            taints
-                .iter()
-                .any(|(gate, pattern)| is_of_gate(taint, gate, pattern))
+            is_startup_key(&taint.key)
+                || taint.is_hold()
+                || taint.is_auto()
+                || taints.values().any(|pattern| pattern.matches(taint))
         };
         let own = taints.get_key_value(&self.context.gate);
         let has_selector = self.spec.selector.is_some();

@@ -12,7 +12,7 @@ use super::output::{self, counted, harmless};
 use super::{Answer, ClusterArguments};
 use crate::cluster::Api;
 use crate::cluster::list::Selection;
-use crate::gate::taint::{OLD_STARTUP_PREFIX, STARTUP_PREFIX, STATUS_PREFIX};
+use crate::gate::taint::{STATUS_PREFIX, is_startup_key};
 use crate::gate::{Allow, Taint, TaintPattern, allow};
 use crate::model::state::{self, SCALE_DOWN_DISABLED, State};
 use crate::model::{ApiError, Node, NodePatch, ready_label_key};
@@ -216,10 +216,7 @@ fn is_ours(taint: &Taint, state: &State) -> bool {
 
 /// The state can be forged, so it counts only for a key that an agent could hold with.
 fn holds_again(taint: &Taint, state: &State) -> bool {
-    let never_ours = allow::is_reserved(&taint.key)
-        || [STARTUP_PREFIX, OLD_STARTUP_PREFIX]
-            .iter()
-            .any(|prefix| taint.key.starts_with(prefix));
+    let never_ours = allow::is_reserved(&taint.key) || is_startup_key(&taint.key);
     let mut records = state.gates.values();
     let recorded = records.any(|record| record.held_with.as_ref() == Some(&taint.key));
     taint.is_hold() && !never_ours && (recorded || taint.key.starts_with(STATUS_PREFIX))

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::gate::taint::{NO_TAINT, OLD_STARTUP_PREFIX, STARTUP_PREFIX, status_key};
+use crate::gate::taint::{NO_TAINT, STARTUP_PREFIX, is_startup_key, status_key};
 use crate::gate::ungated::has_misspelt_prefix;
 use crate::gate::{AGENT, Allow, Mode, Taint, TaintPattern, Variables, parse, sources};
 use crate::human;
@@ -178,9 +178,7 @@ pub fn of(node: &Node, annotation_prefix: &str) -> Vec<Row> {
     let unnamed = |taint: &&Taint| !gates.keys().any(|gate| names(gate, taint));
     for taint in node.spec.taints.iter().filter(unnamed) {
         let name = taint.key.strip_prefix(STARTUP_PREFIX).unwrap_or_default();
-        let for_startup = [STARTUP_PREFIX, OLD_STARTUP_PREFIX]
-            .iter()
-            .any(|prefix| taint.key.starts_with(prefix));
+        let for_startup = is_startup_key(&taint.key);
         rows.push(match has_reported {
             _ if has_misspelt_prefix(&taint.key) => no_gate(
                 name,

@@ -89,6 +89,11 @@ pub fn status_key(gate: &str) -> String {
     format!("{STATUS_PREFIX}{gate}")
 }
 
+/// Whether Cluster Autoscaler takes this key for a startup taint without being told.
+pub fn is_startup_key(key: &str) -> bool {
+    key.starts_with(STARTUP_PREFIX) || key.starts_with(OLD_STARTUP_PREFIX)
+}
+
 impl TaintPattern {
     /// `taint: none`, as the state and broken gates have it.
     pub fn none() -> Self {
@@ -142,10 +147,7 @@ impl TaintPattern {
 
     /// The key with which `gate` holds a running node again.
     pub fn hold_key(&self, gate: &str) -> String {
-        let startup_only = [STARTUP_PREFIX, OLD_STARTUP_PREFIX]
-            .iter()
-            .any(|prefix| self.key.starts_with(prefix));
-        if startup_only {
+        if is_startup_key(&self.key) {
             status_key(gate)
         } else {
             self.key.clone()

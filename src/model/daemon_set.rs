@@ -148,13 +148,15 @@ impl Placement {
     }
 }
 
-/// Kubernetes, the cloud provider or Karpenter removes it by itself.
+/// Kubernetes, the cloud provider or an autoscaler removes it by itself, unless the node goes.
 pub fn is_temporary(taint: &Taint) -> bool {
-    let while_joining = [
+    let joining_or_leaving = [
         "node.cloudprovider.kubernetes.io/uninitialized",
         "karpenter.sh/unregistered",
+        "karpenter.sh/disrupted",
+        "ToBeDeletedByClusterAutoscaler",
     ];
-    taint.key.starts_with("node.kubernetes.io/") || while_joining.contains(&&*taint.key)
+    taint.key.starts_with("node.kubernetes.io/") || joining_or_leaving.contains(&&*taint.key)
 }
 
 impl Term {

@@ -364,3 +364,18 @@ fn the_status_taint_of_a_node_that_is_being_replaced_does_not_make_it_pass() {
         node.await_reason("gate", "Released");
     }
 }
+
+#[test]
+fn neither_a_gate_that_is_yet_to_come_nor_an_autoscalers_removal_makes_it_pass() {
+    let namespace = cluster().namespace(json!({}));
+    create(cluster(), &namespace, "cni", tolerant());
+    let gate = gate_of([json!({"daemonSets": {"namespaces": [namespace]}})]);
+    let node = Node::builder()
+        .gated("gate", gate)
+        .taint(&startup_taint("late"))
+        .taint("ToBeDeletedByClusterAutoscaler:NoSchedule")
+        .taint("karpenter.sh/disrupted:NoSchedule")
+        .create();
+    let _agent = Agent::on(&node).values(allowed()).start();
+    node.await_message("gate", "Waiting", "cni");
+}
