@@ -1,8 +1,13 @@
 //! Keeps the fingerprints in a gate's record in step with what its dataset checks report.
 
+use std::time::Duration;
+
 use super::{GatePlan, Snapshot};
 use crate::gate::{Gate, Kind, Mode};
 use crate::model::{FingerprintState, Fingerprints, Recall};
+
+/// A gate that has passed for longer than this and still holds the node is blocked.
+const RELEASE_EXPECTED_WITHIN: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Decision {
@@ -26,7 +31,9 @@ pub fn decide(gate: &GatePlan<'_>, snapshot: &Snapshot<'_>) -> Decision {
     };
     fingerprints.retain(|key, _| has_dataset(declared, key));
     // A write of its own could get in the way of the release.
-    let release_is_near = gate.phase.is_held() && gate.passes();
+    let release_is_near = gate.phase.is_held()
+        && (gate.checks.passing_since())
+            .is_some_and(|since| snapshot.now.instant < since + RELEASE_EXPECTED_WITHIN);
     let verdicts = snapshot.verdicts.get(gate.name);
     let current = verdicts.filter(|verdicts| verdicts.run == gate.run);
     let standings = current.iter().flat_map(|current| &current.checks).flatten();

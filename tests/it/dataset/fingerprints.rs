@@ -326,3 +326,21 @@ impl Drop for Tracer {
         let _ = kill_process(self.0, Signal::KILL);
     }
 }
+
+#[test]
+fn a_gate_that_another_gate_blocks_stores_its_fingerprint_all_the_same() {
+    let data = Data::new();
+    data.write("a", "a");
+    let mut gate = data.gate(&data.list(&[("a", b"a")]));
+    gate["mode"] = "boot".into();
+    let slow = json!({"taint": startup_taint("data"), "checks": [{"label": "never"}]});
+    let node = Node::builder()
+        .gated("data", gate)
+        .gate("slow", slow)
+        .create();
+    let _agent = Agent::on(&node).allow_path(data.top()).start();
+    node.await_state("a fingerprint", |node| {
+        let state = node.annotation(STATE).unwrap_or_default();
+        node.reason("data") == "Blocked" && state.contains("fingerprints")
+    });
+}
