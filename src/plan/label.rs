@@ -16,7 +16,7 @@ pub fn apply(
         let comes_off = match index {
             _ if draft.labels.contains_key(&key) => false,
             Some(index) => is_untrue(&gates[index], value),
-            None => is_left_behind(name, gates, snapshot),
+            None => is_left_behind(name, gates, snapshot, draft),
         };
         if !comes_off {
             continue;
@@ -75,10 +75,18 @@ fn is_untrue(gate: &GatePlan<'_>, value: &str) -> bool {
 }
 
 /// Whether a label whose gate is not on the node should go.
-fn is_left_behind(name: &str, gates: &[GatePlan<'_>], snapshot: &Snapshot<'_>) -> bool {
+fn is_left_behind(
+    name: &str,
+    gates: &[GatePlan<'_>],
+    snapshot: &Snapshot<'_>,
+    draft: &Draft,
+) -> bool {
     let record = snapshot.stored.gates.get(name);
     let was_ours = record.is_some_and(|record| record.label.is_some());
+    let ungated = agent::ungated_taints(gates, snapshot);
     // A new node's gate can come a little after its startup taint and its pool's labels.
-    let gate_may_come = !agent::ungated_taints(gates, snapshot).is_empty();
+    let gate_may_come = ungated
+        .into_iter()
+        .any(|taint| draft.taints.contains(taint));
     snapshot.doubt.is_none() && (was_ours || !gate_may_come)
 }

@@ -69,7 +69,11 @@ impl Releases<'_, '_> {
     /// A label is its gate's alone, so neither other gates nor doubt about them hold it up.
     fn put_label(&mut self, index: usize) {
         let gate = &self.gates[index];
-        let Some(value) = gate.missing_label() else {
+        // While the hold after a reboot cannot go on, each plan would take the label off again.
+        let Some(value) = gate
+            .missing_label()
+            .filter(|_| gate.hold_obstacle.is_none())
+        else {
             return;
         };
         let release = Release {

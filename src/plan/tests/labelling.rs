@@ -282,3 +282,24 @@ fn a_flapping_check_causes_no_storm_and_delays_no_other_label() {
     world.pass("b").run(2 * SECOND).expect_label("b", ON);
     world.pass("a").run(6 * MINUTE).expect_label("a", ON);
 }
+
+#[test]
+fn the_label_stays_off_while_the_hold_after_a_reboot_is_refused() {
+    let mut world = World::holding("mode: boot, readyLabel: true");
+    world.pass("a").run(MINUTE).refuse(|action, _| {
+        let taints = matches!(action, Action::PatchNode(patch) if patch.taints.is_some());
+        taints.then(|| status(403, "no taints"))
+    });
+    world.reboot().run(5 * MINUTE).calls.clear();
+    assert!(in_every_version(world.run(HOUR), |labelled, _| !labelled));
+    world.expect_label("a", None);
+    world.refuse(|_, _| None).run(MINUTE).expect_label("a", ON);
+}
+
+#[test]
+fn removing_a_gate_takes_the_pools_label_off_in_the_write_that_opens_the_node() {
+    let mut world = prelabelled("timeout: 10m, onTimeout: replace");
+    world.run(11 * MINUTE).remove_gate("a");
+    world.run(MINUTE).expect_taints(&[]);
+    assert!(in_every_version(&world, |labelled, tainted| !labelled || tainted));
+}
