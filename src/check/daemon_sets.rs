@@ -128,11 +128,13 @@ impl Probe for DaemonSets {
                 self.refresh(attempt.urgent).await;
             }
             let mut verdict = verdict_of(self.evaluate());
-            if self.listed_before(began).is_some()
-                && self.passed
-                && verdict.outcome == Outcome::Fail
-            {
-                // The pod may have gone because its DaemonSet was deleted or edited.
+            let turns = match verdict.outcome {
+                Outcome::Pass => !self.passed,
+                Outcome::Fail => self.passed,
+                Outcome::Pending | Outcome::Unusable => false,
+            };
+            if turns && self.listed_before(began).is_some() {
+                // A DaemonSet may have been created, edited or deleted since the list.
                 self.refresh(true).await;
                 verdict = verdict_of(self.evaluate());
             }
