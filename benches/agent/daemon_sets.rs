@@ -10,8 +10,9 @@ use crate::stage::{GATE, Stage};
 use crate::support::*;
 
 const DAEMON_SETS: usize = 100;
-/// Four periods of the agent's list, so that where each agent is in its period matters little.
-const WINDOW: Duration = Duration::from_secs(120);
+const BETWEEN_STARTS: Duration = Duration::from_millis(80);
+/// Three periods of the agent's list, so that where each agent is in its period matters little.
+const WINDOW: Duration = Duration::from_secs(90);
 /// A small fleet's figure is rough, because each agent lists only a few times.
 const MOST_GROWTH: f64 = 1.2;
 
@@ -60,7 +61,12 @@ fn measure(size: usize) -> Load {
     let values = json!({"allow": {"daemonSets": true}});
     let prepare = |node| Agent::on(node).values(values.clone()).prepare();
     let prepared = Vec::from_iter(nodes.iter().map(prepare));
-    let agents = Vec::from_iter(prepared.into_iter().map(PreparedAgent::start));
+    // All at once, their first lists are more than an API server on the same cores can answer.
+    let start = |prepared: PreparedAgent| {
+        std::thread::sleep(BETWEEN_STARTS);
+        prepared.start()
+    };
+    let agents = Vec::from_iter(prepared.into_iter().map(start));
     await_events(&stage, "Waiting", size);
 
     let (requests_before, bytes_before, began) =
