@@ -18,6 +18,7 @@ use crate::fs::stat::Stat;
 
 /// Large enough that system calls cost little, small enough to stay in the processor's cache.
 const BUFFER: usize = 128 * 1024;
+const PAGE: usize = 4096;
 /// Of a run of small files, one in so many is asked whether it [`is_cached`].
 pub const PROBE_EVERY: u64 = 16;
 /// How much is read between checks that the file has not changed, so little is read in vain.
@@ -120,17 +121,25 @@ fn read_piece<'a>(
     buffer: &'a mut Vec<u8>,
 ) -> Result<&'a [u8], Finding> {
     let length = (range.end - range.start).min(BUFFER as u64) as usize;
-    if buffer.len() < length {
-        buffer.resize(length, 0);
-    }
+    let buffer = page_aligned(buffer, length);
     loop {
-        match file.read_at(&mut buffer[..length], range.start) {
+        match file.read_at(buffer, range.start) {
             Ok(0) => return Err(Finding::Interrupted),
             Ok(read) => return Ok(&buffer[..read]),
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             Err(error) => return Err(Fault::from(error).into()),
         }
     }
+}
+
+/// A large allocation begins 16 bytes into a page. On AMD's Zen 3, the kernel copies to such an
+/// address five times as slowly.
+fn page_aligned(buffer: &mut Vec<u8>, length: usize) -> &mut [u8] {
+    if buffer.len() < length + PAGE {
+        buffer.resize(length + PAGE, 0);
+    }
+    let start = buffer.as_ptr().addr().wrapping_neg() % PAGE;
+    &mut buffer[start..][..length]
 }
 
 /// Whether the start of a file can be read without waiting for the disk. `None` on a filesystem
@@ -151,6 +160,15 @@ pub fn is_cached(file: &File) -> Option<bool> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_read_goes_to_the_start_of_a_page() {
+        let mut buffer = Vec::new();
+        for length in [1, BUFFER, 1000] {
+            let piece = page_aligned(&mut buffer, length);
+            assert_eq!((piece.as_ptr().addr() % PAGE, piece.len()), (0, length));
+        }
+    }
 
     #[test]
     fn a_slow_disk_is_asked_to_read_ahead_but_not_past_the_range() {
