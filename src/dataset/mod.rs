@@ -10,6 +10,7 @@
 //! the background, between scans. The verdict comes from the two together, and is a pass only if
 //! a scan that read no file found every listed file as it was when it was verified.
 
+mod bounded_json;
 pub mod checksum;
 mod control;
 mod hub;

@@ -1,8 +1,7 @@
 //! Reads a JSON manifest as a stream, and hands each part to the form that it belongs to.
 
-use std::cell::Cell;
 use std::fmt;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader};
 use std::marker::PhantomData;
 
 use serde::de::{self, Deserialize, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
@@ -12,54 +11,44 @@ use super::builder::{Builder, Listed};
 use super::lines::TOO_LONG;
 use super::objects::{Object, S3Listing};
 use super::{MAX_LINE, Problem, hub, oci, shards, unsupported};
+use crate::dataset::bounded_json::{Bounds, Limit};
 
 /// serde_json's own limit, which it does not apply to the values that it skips.
 const MAX_DEPTH: usize = 128;
 
 pub fn read(reader: impl BufRead, builder: &mut Builder) -> Result<(), Problem> {
-    let position = Position {
-        line: Cell::new(1),
-        problem: Cell::new(None),
-    };
-    let bounded = Bounded {
-        reader,
-        position: &position,
-        run: 0,
-        depth: 0,
-        in_string: false,
-        escaped: false,
-        at_line_start: false,
-    };
-    let mut json = serde_json::Deserializer::from_reader(BufReader::new(bounded));
+    let bounds = Bounds::new(MAX_LINE, MAX_DEPTH);
+    let mut json = serde_json::Deserializer::from_reader(BufReader::new(bounds.around(reader)));
     let mut sink = Sink {
         builder,
-        position: &position,
+        bounds: &bounds,
+        problem: None,
         shape: unsupported::JSON,
     };
     let read = de::Deserializer::deserialize_any(&mut json, Document(&mut sink));
     read.and_then(|()| json.end()).map_err(|error| {
         // serde's own messages quote the text.
         let cause = match error.classify() {
-            _ if let Some(problem) = position.problem.take() => return problem,
+            _ if let Some(problem) = sink.problem.take() => return problem,
+            _ if let Some(limit) = bounds.exceeded() => match limit {
+                Limit::Length => TOO_LONG,
+                Limit::Depth => &format!("it is nested deeper than the limit of {MAX_DEPTH}"),
+            },
             Category::Io => return Problem::Unreadable(io::Error::from(error).into()),
             Category::Eof => "the JSON is cut short",
             Category::Syntax => "it is not valid JSON",
             Category::Data => sink.shape,
         };
-        Problem::Line(position.line.get(), cause.into())
+        sink.refuse(cause)
     })
-}
-
-/// What serde has no way to pass along.
-struct Position {
-    line: Cell<u64>,
-    problem: Cell<Option<Problem>>,
 }
 
 /// Where a form puts its entries.
 pub struct Sink<'a, 'b> {
     pub builder: &'a mut Builder<'b>,
-    position: &'a Position,
+    bounds: &'a Bounds,
+    /// Why serde was stopped, which it has no way to pass along.
+    problem: Option<Problem>,
     /// What to say if a value has the wrong type.
     pub shape: &'static str,
 }
@@ -70,7 +59,7 @@ impl Sink<'_, '_> {
     }
 
     pub fn line(&self) -> u64 {
-        self.position.line.get()
+        self.bounds.line()
     }
 
     pub fn refuse(&self, cause: impl Into<String>) -> Problem {
@@ -78,8 +67,8 @@ impl Sink<'_, '_> {
     }
 
     /// Stops serde, and keeps the reason.
-    fn stop<E: de::Error>(&self, problem: Problem) -> E {
-        self.position.problem.set(Some(problem));
+    fn stop<E: de::Error>(&mut self, problem: Problem) -> E {
+        self.problem = Some(problem);
         E::custom("refused")
     }
 }
@@ -238,54 +227,5 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Members<'_, '_, '_, T> {
             add(key, value, sink).map_err(|problem| sink.stop(problem))?;
         }
         Ok(())
-    }
-}
-
-/// Stops a string, or the nesting, from growing without end in serde's buffer.
-///
-/// A document may be one long line, so the line limit applies to what lies between two quotes.
-/// No read goes past the end of a line, so the line's number is that of what serde is reading.
-struct Bounded<'a, R> {
-    reader: R,
-    position: &'a Position,
-    run: usize,
-    depth: usize,
-    in_string: bool,
-    escaped: bool,
-    at_line_start: bool,
-}
-
-impl<R: BufRead> Read for Bounded<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let ahead = self.reader.fill_buf()?;
-        let ahead = &ahead[..ahead.len().min(buffer.len())];
-        let text = &ahead[..memchr::memchr(b'\n', ahead).map_or(ahead.len(), |end| end + 1)];
-        let line = &self.position.line;
-        line.update(|line| line + u64::from(self.at_line_start && !text.is_empty()));
-        self.at_line_start = text.ends_with(b"\n");
-        for &byte in text {
-            self.run += 1;
-            match byte {
-                _ if self.escaped => self.escaped = false,
-                b'\\' => self.escaped = true,
-                b'"' => (self.run, self.in_string) = (0, !self.in_string),
-                b'[' | b'{' if !self.in_string => self.depth += 1,
-                b']' | b'}' if !self.in_string => self.depth = self.depth.saturating_sub(1),
-                _ => {}
-            }
-            if self.run > MAX_LINE || self.depth > MAX_DEPTH {
-                let cause = match self.depth {
-                    ..=MAX_DEPTH => TOO_LONG.into(),
-                    _ => format!("it is nested deeper than the limit of {MAX_DEPTH}"),
-                };
-                let problem = Problem::Line(line.get(), cause);
-                self.position.problem.set(Some(problem));
-                return Err(io::ErrorKind::InvalidData.into());
-            }
-        }
-        let read = text.len();
-        buffer[..read].copy_from_slice(text);
-        self.reader.consume(read);
-        Ok(read)
     }
 }

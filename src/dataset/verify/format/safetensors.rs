@@ -1,19 +1,19 @@
 //! A safetensors file is the header's length, the header as JSON, and the tensors it describes.
 
-use std::cell::Cell;
 use std::cmp::Ordering;
 use std::fmt;
-use std::io::{self, BufReader, ErrorKind, Read, Seek};
+use std::io::{self, BufReader, Read, Seek};
 
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::{Defect, Flaw, Format, LONGEST_HEADER, read_at};
+use crate::dataset::bounded_json::Bounds;
 
 /// Real tensors' names are a few hundred bytes at most.
-const LONGEST_NAME: u32 = 64 * 1024;
+const LONGEST_NAME: usize = 64 * 1024;
 /// The format itself nests three deep.
-const DEEPEST: u32 = 64;
+const DEEPEST: usize = 64;
 
 pub fn check(mut file: impl Read + Seek, size: u64) -> Result<(), Flaw> {
     let mut prefix = [0; 8];
@@ -29,19 +29,13 @@ pub fn check(mut file: impl Read + Seek, size: u64) -> Result<(), Flaw> {
     let data = after_prefix
         .checked_sub(header)
         .ok_or(Defect::ShorterThanHeader)?;
-    let skipping = Cell::new(false);
-    let mut json = serde_json::Deserializer::from_reader(Bounded {
-        json: BufReader::new(file.take(header)),
-        skipping: &skipping,
-        depth: 0,
-        string: None,
-        escaped: false,
-    });
-    let end = json
-        .deserialize_map(EndOfTensors(&skipping))
-        .map_err(|error| match error.io_error_kind() {
-            Some(ErrorKind::FileTooLarge) => Defect::HeaderPastLimit.into(),
-            Some(_) => io::Error::from(error).into(),
+    let bounds = Bounds::new(LONGEST_NAME, DEEPEST);
+    let json = bounds.around(BufReader::new(file.take(header)));
+    let end = serde_json::Deserializer::from_reader(json)
+        .deserialize_map(EndOfTensors(&bounds))
+        .map_err(|error| match bounds.exceeded() {
+            Some(_) => Defect::HeaderPastLimit.into(),
+            None if error.is_io() => io::Error::from(error).into(),
             None => invalid,
         })?;
     match data.cmp(&end) {
@@ -51,42 +45,7 @@ pub fn check(mut file: impl Read + Seek, size: u64) -> Result<(), Flaw> {
     }
 }
 
-/// Fails on the two things that serde_json would buffer without limit: a string that it does not
-/// skip, and the brackets that are open.
-struct Bounded<'a, R> {
-    json: R,
-    /// The metadata is being skipped. Its strings can rightly be megabytes long.
-    skipping: &'a Cell<bool>,
-    depth: u32,
-    /// The length so far of the string that is open.
-    string: Option<u32>,
-    escaped: bool,
-}
-
-impl<R: Read> Read for Bounded<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.json.read(buffer)?;
-        for &byte in &buffer[..read] {
-            match (self.string, byte) {
-                (None, b'"') => self.string = Some(0),
-                (None, b'[' | b'{') => self.depth += 1,
-                (None, b']' | b'}') => self.depth = self.depth.saturating_sub(1),
-                (None, _) => {}
-                (Some(_), b'"') if !self.escaped => self.string = None,
-                (Some(length), _) => {
-                    self.escaped = byte == b'\\' && !self.escaped;
-                    self.string = Some(length + u32::from(!self.skipping.get()));
-                }
-            }
-        }
-        if self.depth > DEEPEST || self.string > Some(LONGEST_NAME) {
-            return Err(ErrorKind::FileTooLarge.into());
-        }
-        Ok(read)
-    }
-}
-
-struct EndOfTensors<'a>(&'a Cell<bool>);
+struct EndOfTensors<'a>(&'a Bounds);
 
 impl<'de> Visitor<'de> for EndOfTensors<'_> {
     type Value = u64;
@@ -100,13 +59,12 @@ impl<'de> Visitor<'de> for EndOfTensors<'_> {
         struct Tensor {
             data_offsets: (u64, u64),
         }
-        let Self(skipping) = self;
+        let Self(bounds) = self;
         let mut end = 0;
         while let Some(name) = map.next_key::<String>()? {
             if name == "__metadata__" {
-                skipping.set(true);
-                map.next_value::<IgnoredAny>()?;
-                skipping.set(false);
+                // Its strings can rightly be megabytes long.
+                bounds.while_skipping(|| map.next_value::<IgnoredAny>())?;
             } else {
                 end = end.max(map.next_value::<Tensor>()?.data_offsets.1);
             }
