@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
-use http::{Method, Request, Response};
+use http::header::RETRY_AFTER;
+use http::{Request, Response};
 use kube::Client;
 use kube::client::Body;
 use kube::core::Status;
@@ -33,27 +33,18 @@ struct Shared {
 
 pub(super) struct Call {
     /// As RBAC names it.
-    pub verb: &'static str,
-    pub method: Method,
-    pub path: String,
-    pub body: Option<(&'static str, serde_json::Value)>,
+    verb: &'static str,
+    request: Request<Vec<u8>>,
 }
 
 impl Call {
-    /// A read that `kube::core` has spelt out.
-    pub fn read(
+    /// Takes what `kube::core` or `http` has built.
+    pub fn new(
         verb: &'static str,
-        request: Result<Request<Vec<u8>>, kube::core::request::Error>,
+        request: Result<Request<Vec<u8>>, impl std::error::Error + 'static>,
     ) -> Result<Self, ApiError> {
-        Ok(Self {
-            verb,
-            method: Method::GET,
-            path: request
-                .map_err(|error| unreachable(&error))?
-                .uri()
-                .to_string(),
-            body: None,
-        })
+        let request = request.map_err(|error| unreachable(&error))?;
+        Ok(Self { verb, request })
     }
 }
 
@@ -155,17 +146,9 @@ impl Api {
     }
 
     async fn send(&self, call: Call) -> Result<Response<Body>, ApiError> {
-        let request = Request::builder().method(call.method).uri(call.path);
-        let request = match call.body {
-            Some((content_type, body)) => request
-                .header(CONTENT_TYPE, content_type)
-                .body(body.to_string().into_bytes().into()),
-            None => request.body(Body::empty()),
-        };
-        let request = request.map_err(|error| unreachable(&error))?;
         self.client()
             .await?
-            .send(request)
+            .send(call.request.map(Body::from))
             .await
             .map_err(|error| unreachable(&error))
     }

@@ -1,6 +1,6 @@
 //! The reads that only `explain` and `doctor` make.
 
-use http::Method;
+use http::Request;
 use serde::de::DeserializeOwned;
 
 use super::api::{Api, Call};
@@ -139,12 +139,7 @@ impl Api {
     }
 
     async fn read<T: DeserializeOwned>(&self, path: String) -> Result<T, ApiError> {
-        self.call(Call {
-            verb: "get",
-            method: Method::GET,
-            path,
-            body: None,
-        })
-        .await
+        let request = Request::get(path).body(Vec::new());
+        self.call(Call::new("get", request)?).await
     }
 }

@@ -126,7 +126,7 @@ impl Api {
         let mut items = Vec::new();
         loop {
             let page: Page<T> = self
-                .call(Call::read("list", Request::new(path).list(&params))?)
+                .call(Call::new("list", Request::new(path).list(&params))?)
                 .await?;
             items.extend(page.items.unwrap_or_default());
             params = params.continue_token(&page.metadata.r#continue);

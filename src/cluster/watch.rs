@@ -125,7 +125,7 @@ async fn list_and_watch<T: Object>(
         let lifetime = lifetime().mul_f64(1.0 - fastrand::f64() / 5.0);
         let request =
             Request::new(T::PATH).watch(&selection.watch_params(lifetime), &state.version);
-        let opened = api.open(Call::read("watch", request)?).await;
+        let opened = api.open(Call::new("watch", request)?).await;
         state.watch_refused = opened
             .as_ref()
             .is_err_and(|error| error.code() == Some(403));

@@ -1,7 +1,8 @@
 //! The writes. Each that decides something carries the `resourceVersion` that it was computed from.
 
-use http::Method;
 use jiff::Timestamp;
+use kube::core::Request;
+use kube::core::params::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
@@ -23,8 +24,9 @@ impl Api {
         if let Some(taints) = &patch.taints {
             body["spec"] = json!({"taints": taints});
         }
-        self.patch(path_of(node), "application/merge-patch+json", body)
-            .await
+        let (name, params) = (&node.metadata.name, PatchParams::default());
+        let request = nodes().patch(name, &params, &Patch::Merge(body));
+        self.call(Call::new("patch", request)?).await
     }
 
     /// Conditions are merged by type, so those of other writers are left as they are.
@@ -50,21 +52,19 @@ impl Api {
             json!({"resourceVersion": node.metadata.resource_version})
         };
         let body = json!({"metadata": guard, "status": {"conditions": conditions}});
-        self.patch(
-            path_of(node) + "/status",
-            "application/strategic-merge-patch+json",
-            body,
-        )
-        .await
+        let (name, params) = (&node.metadata.name, PatchParams::default());
+        let request = nodes().patch_subresource("status", name, &params, &Patch::Strategic(body));
+        self.call(Call::new("patch", request)?).await
     }
 
     pub async fn delete_node(&self, node: &Node) -> Result<(), ApiError> {
-        let preconditions =
-            json!({"uid": node.metadata.uid, "resourceVersion": node.metadata.resource_version});
-        let body =
-            json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions});
-        self.send_json("delete", Method::DELETE, path_of(node), body)
-            .await
+        let params = DeleteParams::default().preconditions(Preconditions {
+            uid: Some(node.metadata.uid.clone()),
+            resource_version: Some(node.metadata.resource_version.clone()),
+        });
+        let request = nodes().delete(&node.metadata.name, &params);
+        let IgnoredAny = self.call(Call::new("delete", request)?).await?;
+        Ok(())
     }
 
     /// `at` also names it, so a second try makes no second Event.
@@ -89,48 +89,16 @@ impl Api {
             "lastTimestamp": at,
             "count": 1,
         });
-        match self
-            .send_json("create", Method::POST, EVENTS_PATH.to_owned(), body)
-            .await
-        {
+        let (events, params) = (Request::new(EVENTS_PATH), PostParams::default());
+        let request = events.create(&params, body.to_string().into_bytes());
+        match self.call(Call::new("create", request)?).await {
+            Ok(IgnoredAny) => Ok(()),
             Err(error) if error.code() == Some(409) => Ok(()),
-            sent => sent,
+            Err(error) => Err(error),
         }
-    }
-
-    async fn patch(
-        &self,
-        path: String,
-        content_type: &'static str,
-        body: Value,
-    ) -> Result<Node, ApiError> {
-        self.call(Call {
-            verb: "patch",
-            method: Method::PATCH,
-            path,
-            body: Some((content_type, body)),
-        })
-        .await
-    }
-
-    async fn send_json(
-        &self,
-        verb: &'static str,
-        method: Method,
-        path: String,
-        body: Value,
-    ) -> Result<(), ApiError> {
-        self.call::<IgnoredAny>(Call {
-            verb,
-            method,
-            path,
-            body: Some(("application/json", body)),
-        })
-        .await
-        .map(drop)
     }
 }
 
-fn path_of(node: &Node) -> String {
-    format!("{}/{}", Node::PATH, node.metadata.name)
+fn nodes() -> Request {
+    Request::new(Node::PATH)
 }
