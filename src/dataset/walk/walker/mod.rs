@@ -1,7 +1,10 @@
-//! One thread's share of a walk: what is done for each directory and each name.
+//! One thread's share of a walk. This file goes through directories and links, and hands each file
+//! to `counting` and to `reading`.
+
+mod counting;
+mod reading;
 
 use std::ffi::{CStr, OsStr, OsString};
-use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,27 +13,23 @@ use rustix::fs::FileType;
 use rustix::io::Errno;
 
 use super::batch::Batch;
-use super::filesystem::{Filesystem, bytes_written};
-use super::follow::Candidate;
+use super::filesystem::Filesystem;
 use super::pool::{Stack, Worker};
 use super::summary::{Group, Summary};
 use super::temporary::{self, Temporary};
 use super::{Shared, Walk};
-use crate::dataset::verify::format::{self, Defect};
-use crate::dataset::verify::queue::{Due, verify_entry};
-use crate::dataset::verify::read::{PROBE_EVERY, is_cached};
-use crate::dataset::verify::results::{Notice, Now, Proof, Results, SMALL_FILE};
+use crate::dataset::verify::queue::Due;
+use crate::dataset::verify::results::{Notice, Now, Results};
 use crate::fs::lock;
-use crate::fs::resolve::{Dir, Fault, Finder, Target, as_bytes, as_path};
-use crate::fs::stat::{Stat, WallTime};
+use crate::fs::resolve::{Dir, Fault, Target, as_bytes, as_path};
+use crate::fs::stat::Stat;
+use counting::group_of;
 
 /// Fewer names than this are visited sooner than another thread is of use.
 const NAMES_FOR_ONE_THREAD: u64 = 250;
 /// For this long, a walk hashes new small files as it meets them, which halves their system calls.
 /// The rest go to the queue, so that the attempt comes back and can show progress.
 const READ_ON_SIGHT_FOR: Duration = Duration::from_secs(5);
-/// Searching so many bytes of a file in memory for holes costs about as much as visiting a name.
-const BYTES_LIKE_A_NAME: u64 = 1 << 20;
 
 /// What a directory passes down to everything in it.
 #[derive(Clone, Copy, Default)]
@@ -159,41 +158,6 @@ impl<'a> Walker<'a> {
         }
     }
 
-    /// Looks for the listed files that the walk did not meet: behind a link, or spelt otherwise
-    /// on a filesystem that ignores case.
-    pub fn look_up_the_rest(&mut self) {
-        let Some(results) = self.walk.results else {
-            return;
-        };
-        let (began, location) = (Instant::now(), self.walk.location);
-        let mut finder = Finder::new(location.resolver.clone(), location.root.clone());
-        self.now = Some(results.now());
-        // After a whole walk, one file that is truly missing speaks for the others.
-        let mut rest_are_missing = false;
-        results.finish_scan(|index| {
-            let path = results.manifest.path(index);
-            let found = if rest_are_missing || !self.walk.control.step() {
-                Err(Fault::MISSING)
-            } else {
-                finder.find(path)
-            };
-            match found {
-                // It may have landed just after the walk went by.
-                Ok(Target { dir, stat, .. }) => {
-                    self.note_filesystem(&dir, &stat);
-                    self.summary.note(path, &stat);
-                    self.summary.data_changed = self.summary.data_changed.max(stat.ctime);
-                    self.observe(results, index, &stat, None);
-                }
-                Err(fault) => {
-                    rest_are_missing = !self.summary.partial && fault.is_missing();
-                    results.observe_fault(index, fault);
-                }
-            }
-        });
-        self.summary.cost += began.elapsed();
-    }
-
     /// `None` for a directory that has been walked already.
     fn enter(
         &self,
@@ -254,7 +218,7 @@ impl<'a> Walker<'a> {
         }
         let mut scope = folder.scope;
         scope.ignored = scope.ignored || self.walk.ignore.matches(path);
-        let listed = (self.walk.results).and_then(|all| Some((all, all.manifest.find(path)?)));
+        let listed = self.entry_of(path);
         let new_entry = || listed.filter(|(results, index)| results.is_new_and_unread(*index));
         let opened =
             (self.reads_on_sight && kind == FileType::RegularFile && new_entry().is_some())
@@ -282,7 +246,7 @@ impl<'a> Walker<'a> {
             }
             Ok(stat) if stat.kind == FileType::Symlink => {
                 self.summary.note(path, &stat);
-                let Some(followed) = self.follow(folder, name, path, &mut scope, stack) else {
+                let Some(followed) = self.follow_link(folder, name, path, &mut scope, stack) else {
                     return;
                 };
                 if let Some((results, _)) = new_entry() {
@@ -313,71 +277,9 @@ impl<'a> Walker<'a> {
         if let Some((results, index)) = listed {
             self.observe(results, index, &found.stat, opened.map(|(file, _)| file));
         }
-        if let Some(results) = self.walk.results {
-            let stat = &found.stat;
-            let candidate = Candidate {
-                results,
-                dir,
-                name,
-                stat,
-            };
-            match (listed, temporary) {
-                (Some((_, index)), _) => candidate.follow_as_listed(index),
-                (None, Some(kind)) => candidate.follow_as_temporary(path, kind),
-                (None, None) => {}
-            }
-        }
+        self.follow_if_growing(&found, temporary, listed);
         if !matches!(temporary, Some(Temporary::Clearly(_) | Temporary::Control)) {
             self.inspect(&found, folder.scope.uncounted, temporary.is_some(), listed);
-        }
-    }
-
-    /// With `inspect`, applies the format checks to a file that the results do not read.
-    fn inspect(
-        &mut self,
-        found: &Found,
-        is_bookkeeping: bool,
-        may_be_temporary: bool,
-        listed: Option<(&Results, usize)>,
-    ) {
-        let Found {
-            path, stat, scope, ..
-        } = found;
-        let Some(earlier) = self.walk.inspected.filter(|_| stat.is_file()) else {
-            return;
-        };
-        let is_describing = self.walk.location.is_marker_or_manifest(path);
-        if listed.is_none() && (scope.ignored || scope.staging || is_bookkeeping || is_describing) {
-            return;
-        }
-        let inspection = &mut self.summary.inspection;
-        // A shard's leftover has a suffix of its own, so it would be a series of one for good.
-        if !may_be_temporary {
-            inspection.series.note(path);
-        }
-        let is_read_anyway =
-            listed.is_some_and(|(results, index)| results.proof(index).reads_file());
-        if is_read_anyway || inspection.recall(earlier, path, stat) {
-            return;
-        }
-        if !self.walk.may_read_files {
-            inspection.unread = Some(path.to_vec());
-            return;
-        }
-        let began = Instant::now();
-        if let Err(fault) = inspection.read(found.dir, found.name, path) {
-            self.unreachable(path, fault, Scope::default());
-        }
-        self.summary.read_files = true;
-        self.reading += began.elapsed();
-    }
-
-    fn note_dangling_link(&mut self, path: &[u8], scope: Scope) {
-        let listed = (self.walk.results).and_then(|all| Some((all, all.manifest.find(path)?)));
-        if let Some((results, index)) = listed {
-            results.observe_dangling_link(index);
-        } else if self.walk.inspected.is_some() && !scope.uncounted && format::is_binary(path) {
-            (self.summary.inspection).note_defect(path, Defect::DanglingLink);
         }
     }
 
@@ -397,7 +299,7 @@ impl<'a> Walker<'a> {
     }
 
     /// Gives what a link leads to, unless that is a directory or nothing.
-    fn follow(
+    fn follow_link(
         &mut self,
         folder: &Folder,
         name: &[u8],
@@ -444,100 +346,6 @@ impl<'a> Walker<'a> {
         None
     }
 
-    fn note_filesystem(&mut self, dir: &Dir, stat: &Stat) -> Filesystem {
-        let (device, _) = stat.id;
-        self.filesystem.take_if(|(last, _)| *last != device);
-        let (_, kind) = *(self.filesystem).get_or_insert_with(|| (device, Filesystem::of(dir)));
-        self.summary.untrusted_times |= kind == Filesystem::Remote;
-        kind
-    }
-
-    /// Adds a file to the summary: to its changes, its counts and the groups that it belongs to.
-    fn note(&mut self, found: &mut Found, temporary: Option<Temporary>, is_listed: bool) {
-        if self.note_filesystem(found.dir, &found.stat) == Filesystem::Memory {
-            self.measure_filling(found);
-        }
-        let Found {
-            path, stat, scope, ..
-        } = *found;
-        let summary = &mut self.summary;
-        summary.note(path, &stat);
-        let group = match temporary {
-            Some(Temporary::Clearly(file)) if file.is_newer_than(stat.ctime, found.dir) => {
-                Some(Group::Superseded)
-            }
-            _ => temporary.and_then(|kind| group_of(kind, scope)),
-        };
-        if let Some(group) = group {
-            summary.groups[group].add(path, &stat);
-        }
-        if !stat.is_file() || scope.ignored || self.walk.location.is_marker_or_manifest(path) {
-            return;
-        }
-        let is_wanted = is_listed || self.walk.results.is_none() || scope.staging;
-        if group.map_or(is_wanted && !scope.uncounted, |group| {
-            group != Group::Superseded
-        }) {
-            summary.arrived = summary.arrived.saturating_add(stat.bytes_filled());
-        }
-        let is_temporary = matches!(temporary, Some(Temporary::Clearly(_) | Temporary::Control));
-        if !(is_temporary || scope.uncounted || scope.staging) {
-            summary.files += 1;
-            summary.bytes = summary.bytes.saturating_add(stat.size);
-            summary.data_changed = summary.data_changed.max(stat.ctime);
-            if stat.may_have_holes() && Some(stat.ctime) > self.walk.location.marked_at() {
-                summary.groups[Group::Sparse].add(path, &stat);
-            }
-        }
-    }
-
-    /// On tmpfs, filling a preallocated file through a mapping changes neither its times nor its
-    /// blocks. This puts the bytes written in place of the blocks, so it reads as a sparse file.
-    fn measure_filling(&mut self, found: &mut Found) {
-        let stat = &mut found.stat;
-        if stat.is_file()
-            && stat.size > SMALL_FILE
-            && let Ok((file, _)) = found.dir.open_file(found.name)
-            && let Some(written) = bytes_written(&file)
-        {
-            stat.allocated = written;
-            self.summary.names += written / BYTES_LIKE_A_NAME;
-            self.summary.untrusted_times |= stat.may_have_holes();
-        }
-    }
-
-    /// Tells the results of a listed file, and verifies or queues it if it is due.
-    fn observe(&mut self, results: &Results, index: usize, stat: &Stat, opened: Option<File>) {
-        if results.proof(index) != Proof::Checksum
-            && Some(stat.ctime) > self.walk.location.marked_at()
-        {
-            self.summary.groups[Group::Unproved].add(results.manifest.path(index), stat);
-        }
-        let now = self.now.unwrap_or_else(|| results.now());
-        let trusts_times = !matches!(self.filesystem, Some((_, Filesystem::Remote)));
-        if !results.observe(index, stat, trusts_times, now) {
-            return;
-        }
-        // The queue has more threads to wait for the disk, so it gets the rest of a cold batch.
-        let probed = (opened.as_ref()).filter(|_| self.summary.names.is_multiple_of(PROBE_EVERY));
-        self.reads_on_sight &= probed.and_then(is_cached) != Some(false);
-        if let Some(file) = opened.filter(|_| self.reads_on_sight)
-            && stat.size <= SMALL_FILE
-            && stat.rest_of_tick(WallTime::now()).is_zero()
-            && let Some(job) = results.begin(index)
-        {
-            let began = Instant::now();
-            let finding = verify_entry(results, &job, &file, stat, &mut self.buffer, |_| true);
-            results.finish(&job, finding);
-            let ended = Instant::now();
-            self.summary.read_files = true;
-            self.reading += ended - began;
-            self.reads_on_sight = ended - self.shared.began < READ_ON_SIGHT_FOR;
-        } else {
-            self.due.push(Due::new(index, stat.size));
-        }
-    }
-
     fn unreachable(&mut self, path: &[u8], fault: Fault, scope: Scope) {
         self.summary.partial = true;
         if fault.is_missing() || fault == Fault::DeletedMount {
@@ -546,17 +354,5 @@ impl<'a> Walker<'a> {
         } else if fault.is_exhausted() || !(scope.ignored || scope.shared) {
             self.summary.note_fault(path, fault);
         }
-    }
-}
-
-/// The group of a temporary file that no newer file has replaced.
-fn group_of(kind: Temporary, scope: Scope) -> Option<Group> {
-    match (kind, scope.shared) {
-        (Temporary::Control, false) => Some(Group::Unfinished),
-        (Temporary::Clearly(_), false) => Some(Group::Temporary),
-        (Temporary::Maybe, false) => Some(Group::Doubtful),
-        (Temporary::MaybeCommon, false) => Some(Group::DoubtfulAtFirst),
-        (Temporary::Control | Temporary::Clearly(_), true) => Some(Group::Doubtful),
-        (Temporary::Maybe | Temporary::MaybeCommon, true) => None,
     }
 }
