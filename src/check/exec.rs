@@ -5,10 +5,11 @@ use std::process::Command;
 use std::sync::Arc;
 
 use rustix::io::Errno;
+use signal_hook::consts::SIGKILL;
 
 use super::tools::children::Program;
 use super::{Context, ProbeResult};
-use crate::fs::{Shortage, threads};
+use crate::fs::{Shortage, resources, threads};
 use crate::gate::kind::host;
 use crate::human;
 use crate::model::{Outcome, Verdict};
@@ -30,12 +31,15 @@ pub async fn attempt(spec: Arc<host::Exec>, context: Context) -> ProbeResult {
     let running = Program::default();
     let run = running.run(command);
     let path = spec.program.clone();
+    let kills_before = resources::oom_kills();
     let work = move |_: &_| run().map_err(|error| (error, path.exists()));
     let status = threads::run(format!("{:?}", spec), work).await?;
     let status = status.map_err(|(error, exists)| not_started(&spec, &context, &error, exists))?;
     Ok(match (status.code(), status.signal()) {
         (Some(0), _) => Verdict::pass("exited with 0"),
         (Some(code), _) => Verdict::fail(format!("exited with {code}")),
+        // The program shares the agent's memory limit.
+        (None, Some(SIGKILL)) if resources::oom_kills() != kills_before => Shortage::Memory.into(),
         (None, signal) => Verdict::fail(format!("ended by signal {}", signal.unwrap_or_default())),
     })
 }

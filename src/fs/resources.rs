@@ -48,6 +48,13 @@ fn read_memory_limit() -> Option<u64> {
     Some(system.process(us)?.cgroup_limits()?.total_memory)
 }
 
+/// How many processes the kernel has killed for lack of memory, in any container on the node.
+pub fn oom_kills() -> Option<u64> {
+    let counters = std::fs::read_to_string("/proc/vmstat").ok()?;
+    let mut lines = counters.lines();
+    lines.find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+}
+
 /// Raises the soft limit on open files as far as is allowed and of use, and returns it.
 pub fn descriptor_limit() -> u64 {
     /// Enough for every check that a node may have. Programs that `exec` runs inherit the limit,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
+use super::sandbox::Mounts;
 use super::*;
 
 /// A gates file of `gates` gates, `g0` and so on, each with 64 of this check.
@@ -111,6 +112,28 @@ fn with_no_thread_to_be_had_a_check_is_unusable() {
         &mut starved,
         &checks.map(|check| (check, "Unusable", "cannot start a thread")),
     );
+}
+
+#[test]
+fn a_program_that_is_killed_for_lack_of_memory_is_unusable() {
+    // Only root can set a memory limit, so each program counts its own death, as the kernel would.
+    let (dir, mounts) = (scratch(), Mounts::new());
+    mounts.run(
+        dir.path(),
+        "echo oom_kill 0 >vmstat; mount --bind vmstat /proc/vmstat",
+    );
+    for (script, outcome, message) in [
+        ("kill -KILL $$", "Fail", "signal 9"),
+        ("echo oom_kill 1 >/proc/vmstat; exit 3", "Fail", "with 3"),
+        (
+            "echo oom_kill 2 >/proc/vmstat; kill -KILL $$",
+            "Unusable",
+            "out of memory",
+        ),
+    ] {
+        let check = json!({"exec": ["/bin/sh", "-c", script]});
+        expect_with(&mut mounts.nodegate(), &[(check, outcome, message)]);
+    }
 }
 
 #[test]
