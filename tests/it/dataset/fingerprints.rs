@@ -8,6 +8,7 @@ use std::time::Duration;
 use rustix::process::{Pid, kill_process};
 
 use super::fixture::*;
+use super::stores::{COMMIT, hf, hub};
 use crate::support::*;
 
 const STATE: &str = "nodegate.dev/state";
@@ -30,8 +31,19 @@ impl Verified {
         data.write("a", &a);
         data.write("d/b", &b);
         let fields = data.list(&[("a", &a), ("d/b", &b)]);
+        Self::with(data, fields, mode, |check| check)
+    }
+
+    /// For any dataset. `wrap` makes the gate's check out of the dataset's.
+    fn with(
+        data: Data,
+        fields: Value,
+        mode: &'static str,
+        wrap: fn(Value) -> Value,
+    ) -> (Self, Agent) {
         let mut gate = data.gate(&fields);
         gate["mode"] = mode.into();
+        gate["checks"][0] = wrap(gate["checks"][0].take());
         let node = Node::builder().gated("data", gate).create();
         let verified = Self {
             data,
@@ -81,6 +93,21 @@ impl Verified {
         });
     }
 
+    /// A reboot reads nothing while the files are as they were, and finds it out when `large` is not.
+    fn is_spared_only_while_intact(&self, agent: Agent, large: &str) {
+        drop(agent);
+        let agent = self.reboot();
+        self.await_pass();
+        assert_eq!(files_read(&agent), 0);
+        drop(agent);
+        self.shell(&format!("printf bad | dd of={large} conv=notrunc"));
+        let agent = self.reboot();
+        eventually("the mismatch", || {
+            agent.http_get("/status").1.contains("does not match")
+        });
+        eventually_eq("the fingerprint", || self.fingerprints(), Value::Null);
+    }
+
     /// Replaces the gate with one that has these fields, on the dataset and on the check.
     fn edit(&self, dataset: Value, check: Value) {
         let digest = || self.state()["gates"]["data"]["digest"].clone();
@@ -116,6 +143,47 @@ fn after_a_reboot_files_that_are_as_they_were_are_not_read() {
         assert_eq!(files_read(&agent), 0, "{mode}");
         assert_eq!(verified.fingerprints(), before);
     }
+}
+
+#[test]
+fn a_dataset_too_large_to_flush_file_by_file_gets_a_fingerprint() {
+    let (data, large) = (Data::new(), vec![1; SIZE]);
+    let names = Vec::from_iter((0..1100).map(|number| format!("small/{number}")));
+    let mut files = Vec::from_iter(names.iter().map(|name| (&name[..], name.as_bytes())));
+    files.push(("a", &large));
+    for (name, contents) in &files {
+        data.write(name, contents);
+    }
+    let fields = data.list(&files);
+    let (verified, agent) = Verified::with(data, fields, "boot", |check| check);
+    verified.is_spared_only_while_intact(agent, "a");
+}
+
+#[test]
+fn a_member_of_any_of_gets_a_fingerprint() {
+    let (data, large) = (Data::new(), vec![1; SIZE]);
+    data.write("a", &large);
+    let fields = data.list(&[("a", &large)]);
+    let (verified, agent) = Verified::with(
+        data,
+        fields,
+        "boot",
+        |check| json!({"anyOf": [{"label": "never"}, {"dataset": check["dataset"]}], "interval": "50ms"}),
+    );
+    verified.is_spared_only_while_intact(agent, "a");
+}
+
+#[test]
+fn a_hugging_face_cache_gets_a_fingerprint_of_the_blobs_behind_its_links() {
+    let data = Data::new();
+    let server = hub(&[("config.json", b"{}"), ("model.bin", &vec![1; SIZE])]);
+    let mut download = hf(server.address(), data.top());
+    download.args(["download", "org/model", "--cache-dir"]);
+    download.arg(data.root()).run().succeeds();
+    let fields = json!({"huggingFace": {"repo": "org/model"}});
+    let (verified, agent) = Verified::with(data, fields, "boot", |check| check);
+    let link = format!("models--org--model/snapshots/{COMMIT}/model.bin");
+    verified.is_spared_only_while_intact(agent, &link);
 }
 
 #[test]
