@@ -14,6 +14,7 @@ use super::manifest::{Choice, Context, MAX_ENTRIES, Manifest, Problem, Tree};
 use super::schedule::IDLE;
 use super::verify::file::{Wanted, is_unchanged, verify};
 use super::verify::queue::Queue;
+use super::verify::read::Reader;
 use super::verify::results::{Results, Stamp};
 use super::verify::{Finding, Flaw};
 use super::watch::Watcher;
@@ -87,7 +88,7 @@ impl ManifestFile {
         let (file, stat) = target.open_file().ok()?;
         std::thread::sleep(stat.rest_of_tick(WallTime::now()));
         let mut digest = self.begin_digest();
-        let mut reader = Reader::new(&file, stat.size, &mut digest, control);
+        let mut reader = Digesting::new(&file, stat.size, &mut digest, control);
         io::copy(&mut reader, &mut io::sink()).ok()?;
         is_unchanged(&file, &target.stat).then(|| digest.finalize())
     }
@@ -130,7 +131,9 @@ impl ManifestFile {
                     digests: &[Digest { scheme, bytes }],
                     ..Wanted::default()
                 };
-                match verify(&file, &stat, &pin, &mut Vec::new(), |_| control.step()) {
+                match verify(&file, &stat, &pin, &mut Reader::default(), |_| {
+                    control.step()
+                }) {
                     Finding::Whole => {}
                     Finding::Flawed(Flaw::Unreadable(fault)) => {
                         return Err(Problem::Unreadable(fault));
@@ -139,7 +142,7 @@ impl ManifestFile {
                     Finding::Interrupted => return Err(Problem::Changing),
                 }
             }
-            let reader = Reader::new(&file, stat.size, digest, control);
+            let reader = Digesting::new(&file, stat.size, digest, control);
             Manifest::read(reader, &context, &choice)
         };
         let manifest = read();
@@ -238,13 +241,13 @@ impl Loaded {
 
 /// Adds what is read to a digest, shows that a long read advances, and ends it when the dataset
 /// is dropped.
-struct Reader<'a> {
+struct Digesting<'a> {
     file: io::Take<&'a File>,
     digest: &'a mut blake3::Hasher,
     control: &'a Control,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> Digesting<'a> {
     /// Reads only `size` bytes: some files in /proc claim to be empty, and never end.
     fn new(
         file: &'a File,
@@ -260,7 +263,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-impl Read for Reader<'_> {
+impl Read for Digesting<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if !self.control.step() {
             return Err(io::ErrorKind::Other.into());

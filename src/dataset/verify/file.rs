@@ -4,7 +4,7 @@ use std::fs::File;
 
 use super::format::{self, Defect};
 use super::hasher::Hashers;
-use super::read::read_unchanged;
+use super::read::Reader;
 use super::split::Split;
 use crate::dataset::checksum::{Digest, Scheme};
 use crate::fs::resolve::Fault;
@@ -85,7 +85,7 @@ pub fn verify(
     file: &File,
     stat: &Stat,
     wanted: &Wanted,
-    buffer: &mut Vec<u8>,
+    reader: &mut Reader,
     mut carry_on: impl FnMut(u64) -> bool,
 ) -> Finding {
     let mut examine = || {
@@ -99,10 +99,10 @@ pub fn verify(
             };
         }
         if let Some(split) = Split::plan(wanted, stat.size) {
-            return split.verify(file, stat, buffer, &mut carry_on);
+            return split.verify(file, stat, reader, &mut carry_on);
         }
         let mut hashers = Hashers::new(wanted, stat.size)?;
-        read_unchanged(file, stat, 0..stat.size, buffer, |bytes| {
+        reader.read_unchanged(file, stat, 0..stat.size, |bytes| {
             hashers.update(bytes);
             carry_on(bytes.len() as u64)
         })?;

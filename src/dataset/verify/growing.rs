@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 use rustix::fs::{Advice, fadvise};
 
 use super::file::{self, Finding, Wanted};
+use super::read::Reader;
 use super::running::Running;
 use super::split::Split;
 use crate::dataset::checksum::{Digest, Scheme};
@@ -108,15 +109,15 @@ impl Growing {
         file: &File,
         stat: &Stat,
         wanted: &Wanted,
-        buffer: &mut Vec<u8>,
+        reader: &mut Reader,
         mut carry_on: impl FnMut(u64) -> bool,
     ) -> Finding {
         let followed = lock(&self.0).get(&stat.id).cloned();
         let followed = followed.filter(|followed| {
             followed.goal == Goal::of(wanted) && wanted.size.is_none_or(|size| size == stat.size)
         });
-        let finding = followed.and_then(|it| it.finish(stat, wanted, buffer, &mut carry_on));
-        finding.unwrap_or_else(|| file::verify(file, stat, wanted, buffer, carry_on))
+        let finding = followed.and_then(|it| it.finish(stat, wanted, reader, &mut carry_on));
+        finding.unwrap_or_else(|| file::verify(file, stat, wanted, reader, carry_on))
     }
 }
 
@@ -209,7 +210,7 @@ struct Followed {
 impl Followed {
     /// Hashes what is written until the file is deleted or idle, or the dataset is dropped.
     fn keep_up(&self, all: &Weak<Files>) {
-        let (mut buffer, mut restarts) = (Vec::new(), 0);
+        let (mut reader, mut restarts) = (Reader::default(), 0);
         let (mut identity, mut changed) = (None, Instant::now());
         while all.strong_count() > 0 {
             let mut state = lock(&self.state);
@@ -226,7 +227,7 @@ impl Followed {
                 };
             }
             let before = state.hashed();
-            self.step(&mut state, &stat, &mut buffer);
+            self.step(&mut state, &stat, &mut reader);
             let hashed = state.hashed();
             drop(state);
 
@@ -243,7 +244,7 @@ impl Followed {
         }
     }
 
-    fn step(&self, state: &mut State, stat: &Stat, buffer: &mut Vec<u8>) {
+    fn step(&self, state: &mut State, stat: &Stat, reader: &mut Reader) {
         let State::Hashing(running) = state else {
             return;
         };
@@ -255,7 +256,7 @@ impl Followed {
             let end = running.written_up_to(&self.file, stat.size);
             let end = end.min(running.hashed() + STEP);
             // A read that fails leaves the hash as it was. The verifier reports the failure.
-            let _ = running.advance(&self.file, end, buffer, |_| !self.awaited.load(Relaxed));
+            let _ = running.advance(&self.file, end, reader, |_| !self.awaited.load(Relaxed));
         }
     }
 
@@ -277,7 +278,7 @@ impl Followed {
         &self,
         stat: &Stat,
         wanted: &Wanted,
-        buffer: &mut Vec<u8>,
+        reader: &mut Reader,
         mut carry_on: impl FnMut(u64) -> bool,
     ) -> Option<Finding> {
         self.awaited.store(true, Relaxed);
@@ -328,7 +329,7 @@ impl Followed {
         }
         // The rest is there to be read at full speed.
         let _ = fadvise(&self.file, 0, None, Advice::Normal);
-        let finished = running.advance(&self.file, stat.size, buffer, |bytes| {
+        let finished = running.advance(&self.file, stat.size, reader, |bytes| {
             carry_on(bytes) && file::is_unchanged(&self.file, stat)
         });
         if let Err(finding) = finished {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::Finding;
 use super::file::{is_unchanged, verify};
-use super::read::{PROBE_EVERY, is_cached};
+use super::read::{PROBE_EVERY, Reader, is_cached};
 use super::results::{Job, Results, SMALL_FILE};
 use crate::dataset::control::Control;
 use crate::fs::resolve::{Dir, Finder, Resolver};
@@ -156,14 +156,14 @@ impl Shared {
     }
 
     fn work(self: &Arc<Self>) {
-        let mut buffer = Vec::new();
+        let mut reader = Reader::default();
         let mut finder = None;
         while let Some((index, finder)) = self.next(&mut finder) {
             let Some(job) = self.results.begin(index) else {
                 continue;
             };
             let mut hashed = 0;
-            let finding = self.read(&job, finder, &mut buffer, &mut hashed);
+            let finding = self.read(&job, finder, &mut reader, &mut hashed);
             self.in_flight.fetch_sub(hashed, Relaxed);
             self.results.finish(&job, finding);
             self.count_read(&job);
@@ -193,7 +193,7 @@ impl Shared {
         self: &Arc<Self>,
         job: &Job,
         finder: &mut Finder,
-        buffer: &mut Vec<u8>,
+        reader: &mut Reader,
         hashed: &mut u64,
     ) -> Finding {
         let target = finder.find(self.results.manifest.path(job.index));
@@ -209,7 +209,7 @@ impl Shared {
             self.add_threads(&mut lock(&self.backlog), THREADS_FOR_COLD_FILES);
         }
         std::thread::sleep(stat.rest_of_tick(WallTime::now()));
-        let finding = verify_entry(&self.results, job, &file, &stat, buffer, |bytes| {
+        let finding = verify_entry(&self.results, job, &file, &stat, reader, |bytes| {
             if !job.retry {
                 *hashed += bytes;
                 self.in_flight.fetch_add(bytes, Relaxed);
@@ -236,11 +236,11 @@ pub fn verify_entry(
     job: &Job,
     file: &File,
     stat: &Stat,
-    buffer: &mut Vec<u8>,
+    reader: &mut Reader,
     carry_on: impl FnMut(u64) -> bool,
 ) -> Finding {
     results.with_wanted(job.index, |wanted| match stat.size {
-        ..=SMALL_FILE => verify(file, stat, wanted, buffer, carry_on),
-        _ => results.growing.verify(file, stat, wanted, buffer, carry_on),
+        ..=SMALL_FILE => verify(file, stat, wanted, reader, carry_on),
+        _ => results.growing.verify(file, stat, wanted, reader, carry_on),
     })
 }

@@ -7,7 +7,7 @@ use rustix::fs::SeekFrom;
 
 use super::file::{Finding, Wanted};
 use super::hasher::Hashers;
-use super::read::read_range;
+use super::read::Reader;
 use crate::dataset::checksum::Scheme;
 
 /// The kernel caches a file in units of up to this size, and calls a unit data once any of it is.
@@ -65,10 +65,10 @@ impl Running {
         &mut self,
         file: &File,
         end: u64,
-        buffer: &mut Vec<u8>,
+        reader: &mut Reader,
         mut carry_on: impl FnMut(u64) -> bool,
     ) -> Result<(), Finding> {
-        read_range(file, self.hashed..end, buffer, |bytes| {
+        reader.read(file, self.hashed..end, |bytes| {
             self.hashers.update(bytes);
             self.hashed += bytes.len() as u64;
             self.tail.clear();

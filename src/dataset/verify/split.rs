@@ -11,7 +11,7 @@ use fast_md5::{DIGEST_LENGTH as MD5_LEN, Md5};
 
 use super::etag;
 use super::file::{Finding, Flaw, Wanted};
-use super::read::read_unchanged;
+use super::read::Reader;
 use crate::dataset::checksum::{Algorithm, Digest, Scheme};
 use crate::fs::resources;
 use crate::fs::stat::Stat;
@@ -79,7 +79,7 @@ impl<'a> Split<'a> {
         &self,
         file: &File,
         stat: &Stat,
-        buffer: &mut Vec<u8>,
+        reader: &mut Reader,
         mut carry_on: impl FnMut(u64) -> bool,
     ) -> Result<(), Finding> {
         let pieces = (0..stat.size.div_ceil(self.piece)).map(|_| OnceLock::new());
@@ -105,7 +105,7 @@ impl<'a> Split<'a> {
                         .name("dataset-hash".into())
                         .spawn_scoped(scope, || job.help(core, cores));
                 }
-                job.hash(piece, buffer, &mut report);
+                job.hash(piece, reader, &mut report);
             }
         });
         if !report() {
@@ -165,19 +165,19 @@ impl Job<'_> {
 
     /// Hashes pieces until none is left, or another file wants the core.
     fn help(&self, _core: Core, cores: usize) {
-        let mut buffer = Vec::new();
+        let mut reader = Reader::default();
         while BUSY.load(Relaxed) <= cores
             && let Some(piece) = self.take_piece()
         {
-            self.hash(piece, &mut buffer, || true);
+            self.hash(piece, &mut reader, || true);
         }
     }
 
-    fn hash(&self, piece: usize, buffer: &mut Vec<u8>, mut carry_on: impl FnMut() -> bool) {
+    fn hash(&self, piece: usize, reader: &mut Reader, mut carry_on: impl FnMut() -> bool) {
         let start = piece as u64 * self.split.piece;
         let range = start..(start + self.split.piece).min(self.stat.size);
         let mut read = |update: &mut dyn FnMut(&[u8])| {
-            read_unchanged(self.file, self.stat, range.clone(), buffer, |bytes| {
+            reader.read_unchanged(self.file, self.stat, range.clone(), |bytes| {
                 update(bytes);
                 self.unreported.fetch_add(bytes.len() as u64, Relaxed);
                 carry_on() && self.failure.get().is_none()

@@ -5,6 +5,7 @@ use md5::{Digest as _, Md5};
 use super::etag::part_sizes;
 use super::file::{Finding, Flaw, Wanted, verify};
 use super::format::{self, Defect, Format};
+use super::read::Reader;
 use crate::dataset::checksum::{Algorithm, Digest, Scheme};
 use crate::fs::stat::Stat;
 
@@ -28,7 +29,7 @@ fn file_of(contents: &[u8]) -> (std::fs::File, Stat) {
 fn examine(contents: &[u8], wanted: &Wanted) -> (Finding, u64) {
     let (file, stat) = file_of(contents);
     let mut hashed = 0;
-    let finding = verify(&file, &stat, wanted, &mut Vec::new(), |bytes| {
+    let finding = verify(&file, &stat, wanted, &mut Reader::default(), |bytes| {
         hashed += bytes;
         true
     });
@@ -191,9 +192,9 @@ fn a_file_that_shrinks_or_a_reader_told_to_stop_gives_no_finding() {
             ..Wanted::default()
         };
         let (file, stat) = file_of(&contents);
-        let stopped = verify(&file, &stat, &wanted, &mut Vec::new(), |_| false);
+        let stopped = verify(&file, &stat, &wanted, &mut Reader::default(), |_| false);
         let shrink = |_| file.set_len(10).is_ok();
-        let shrunk = verify(&file, &stat, &wanted, &mut Vec::new(), shrink);
+        let shrunk = verify(&file, &stat, &wanted, &mut Reader::default(), shrink);
         assert_eq!([stopped, shrunk], [Finding::Interrupted; 2]);
     }
 }

@@ -104,7 +104,7 @@ impl Download {
     fn verify(&self) -> u64 {
         let mut read = 0;
         let finding = self.with_wanted(|file, stat, wanted| {
-            (self.growing).verify(&file, stat, wanted, &mut Vec::new(), |bytes| {
+            (self.growing).verify(&file, stat, wanted, &mut Reader::default(), |bytes| {
                 read += bytes;
                 true
             })

@@ -19,6 +19,7 @@ use super::summary::{Group, Summary};
 use super::temporary::{self, Temporary};
 use super::{Shared, Walk};
 use crate::dataset::verify::queue::Due;
+use crate::dataset::verify::read::Reader;
 use crate::dataset::verify::results::{Notice, Now, Results};
 use crate::fs::lock;
 use crate::fs::resolve::{Dir, Fault, Target, as_bytes, as_path};
@@ -107,7 +108,7 @@ pub struct Walker<'a> {
     reading: Duration,
     /// The device of the last file, and what kind it is.
     filesystem: Option<(u64, Filesystem)>,
-    buffer: Vec<u8>,
+    reader: Reader,
 }
 
 impl Worker for Walker<'_> {
@@ -154,7 +155,7 @@ impl<'a> Walker<'a> {
             reads_on_sight: false,
             reading: Duration::ZERO,
             filesystem: None,
-            buffer: Vec::new(),
+            reader: Reader::default(),
         }
     }
 

@@ -51,7 +51,7 @@ impl<'a> Walker<'a> {
             && let Some(job) = results.begin(index)
         {
             let began = Instant::now();
-            let finding = verify_entry(results, &job, &file, stat, &mut self.buffer, |_| true);
+            let finding = verify_entry(results, &job, &file, stat, &mut self.reader, |_| true);
             results.finish(&job, finding);
             let ended = Instant::now();
             self.summary.read_files = true;
