@@ -10,15 +10,19 @@ use crate::stage::{GATE, Stage};
 use crate::support::*;
 
 const DAEMON_SETS: usize = 100;
-const BETWEEN_STARTS: Duration = Duration::from_millis(80);
-/// Three periods of the agent's list, so that where each agent is in its period matters little.
-const WINDOW: Duration = Duration::from_secs(90);
+/// A fleet starts over the mean life of a watch. Agents that started together would renew their
+/// watches together, and the count would depend on where the window falls.
+const STARTING: Duration = Duration::from_millis(40_500);
+/// Four periods of the agent's list, and three of its watches.
+const WINDOW: Duration = Duration::from_secs(120);
 /// A small fleet's figure is rough, because each agent lists only a few times.
 const MOST_GROWTH: f64 = 1.2;
 
 /// For one node.
 struct Load {
     requests_a_minute: f64,
+    /// Of all nodes, in the whole window.
+    throttled: u64,
     list_bytes_a_minute: f64,
     anonymous: u64,
 }
@@ -30,10 +34,11 @@ pub fn load_while_waiting() {
     let [small, large] = sizes.map(measure);
     let spell = |load: &Load| {
         format!(
-            "{:.1} requests and {} of lists a minute, {} anonymous",
+            "{:.1} requests and {} of lists a minute, {} anonymous, {} throttled",
             load.requests_a_minute,
             mib(load.list_bytes_a_minute as u64),
-            mib(load.anonymous)
+            mib(load.anonymous),
+            load.throttled
         )
     };
     let requests = large.requests_a_minute / small.requests_a_minute;
@@ -61,9 +66,8 @@ fn measure(size: usize) -> Load {
     let values = json!({"allow": {"daemonSets": true}});
     let prepare = |node| Agent::on(node).values(values.clone()).prepare();
     let prepared = Vec::from_iter(nodes.iter().map(prepare));
-    // All at once, their first lists are more than an API server on the same cores can answer.
     let start = |prepared: PreparedAgent| {
-        std::thread::sleep(BETWEEN_STARTS);
+        std::thread::sleep(STARTING / size as u32);
         prepared.start()
     };
     let agents = Vec::from_iter(prepared.into_iter().map(start));
@@ -86,6 +90,7 @@ fn measure(size: usize) -> Load {
         .map(|agent| Usage { pid: agent.pid() }.anonymous());
     Load {
         requests_a_minute: (served + throttled) as f64 / node_minutes,
+        throttled,
         list_bytes_a_minute: bytes / node_minutes,
         anonymous: anonymous.sum::<u64>() / size as u64,
     }

@@ -1,13 +1,15 @@
 //! The agent's benchmarks, against a real API server and under the chart's admission policy.
 //!
 //! `make bench-agent` runs them all in about 25 minutes, most of it at rest. `ONLY` picks
-//! one of `release`, `start`, `wait`, `reboot`, `passing`, `fleet`, `daemonsets` and `rest`.
+//! one of `release`, `start`, `wait`, `reboot`, `passing`, `fleet`, `daemonsets`, `commands`
+//! and `rest`.
 
 #[path = "../common/mod.rs"]
 mod common;
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
 
+mod commands;
 mod daemon_sets;
 mod datasets;
 mod fleet;
@@ -18,7 +20,7 @@ mod stage;
 fn main() {
     common::binary();
     let only = std::env::args().skip(1).find(|word| !word.starts_with('-'));
-    let parts: [(&str, fn()); 8] = [
+    let parts: [(&str, fn()); 9] = [
         ("release", latency::after_the_marker),
         ("start", latency::from_start),
         ("wait", latency::asking_a_ready_node),
@@ -26,6 +28,7 @@ fn main() {
         ("passing", datasets::passing_at_rest),
         ("fleet", fleet::released_at_once),
         ("daemonsets", daemon_sets::load_while_waiting),
+        ("commands", commands::on_a_large_cluster),
         ("rest", rest::waiting_and_at_rest),
     ];
     common::table::begin("The agent");

@@ -8,7 +8,7 @@ use rustix::fs::{Advice, fadvise};
 
 use crate::Bench;
 use crate::common::cores;
-use crate::common::table::{row, time};
+use crate::common::table::{race, row, time};
 use crate::data::{self, BY_MANIFEST, Content, MANIFEST};
 use crate::run::{self, best_of};
 
@@ -45,18 +45,22 @@ fn compare(work: &str, bench: &Bench, dir: &Path, names: &[String]) {
             fadvise(file, 0, None, Advice::DontNeed).unwrap();
         }
     };
-    let cat = || {
+    let on_every_core = |command: &[&str]| {
         evict();
-        let cat = |list: &String| run::command("xargs", ["-a", list, "cat"], dir);
-        lists.iter().map(cat).collect()
+        let xargs = |list: &String| run::command("xargs", [&["-a", list], command].concat(), dir);
+        lists.iter().map(xargs).collect()
     };
+    let program = run::tool("openssl");
+    let cat = || on_every_core(&["cat"]);
+    let openssl = || on_every_core(&[program.to_str().unwrap(), "dgst", "-sha256"]);
     let warm = || bench.nodegate.check(dir, BY_MANIFEST);
     let cold = || {
         evict();
         warm()
     };
-    let [disk, ours, hashing] = best_of(2, [&cat, &cold, &warm]);
+    let [disk, openssl, ours, hashing] = best_of(4, [&cat, &openssl, &cold, &warm]);
     report(work, ours, disk, hashing);
+    race(work, ours, ("`openssl dgst` on every core", openssl), 1.0);
 }
 
 fn report(work: &str, ours: Duration, disk: Duration, hashing: Duration) {

@@ -27,7 +27,7 @@ pub fn verified_then_stalled(bench: &Bench, dir: &Path) {
         "verify 200,000 files of 1 KiB",
         ours,
         ("`sha256sum -c`", coreutils),
-        2.5,
+        1.8,
     );
 
     data::list_a_missing_file(dir);
