@@ -292,13 +292,14 @@ impl Followed {
                 events: earlier,
                 was_outdated,
             } => {
-                // A new mtime with no event to explain it is a write through a mapping.
-                let times_were_set =
-                    was_outdated || events.attribute_changes > earlier.attribute_changes;
+                // A downloader sets the mtime back to the source's. A write through a mapping
+                // moves it forward, and causes no event.
+                let was_set_back = stat.mtime < then.mtime
+                    && (was_outdated || events.attribute_changes > earlier.attribute_changes);
                 let same = self.watch.is_some()
                     && (events.writes, events.closes) == (earlier.writes, earlier.closes)
                     && stat.size == then.size
-                    && (stat.mtime == then.mtime || times_were_set);
+                    && (stat.mtime == then.mtime || was_set_back);
                 *state = match same {
                     true => State::Matched {
                         stat: *stat,

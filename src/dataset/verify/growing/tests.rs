@@ -142,6 +142,21 @@ fn a_followed_file_is_not_read_again_after_its_rename_or_new_times() {
     assert_eq!(download.verify(), 0);
 }
 
+/// That is how a write through a mapping looks, if a `chmod` follows it.
+#[test]
+fn a_matched_file_whose_mtime_moves_forward_is_read_again() {
+    for trust in [TEMPORARY, Trust::Declared] {
+        let mut download = Download::written_and_hashed(trust);
+        download.close();
+        assert_eq!(download.verify(), 0);
+        let later = SystemTime::now() + Duration::from_secs(1);
+        let times = fs::FileTimes::new().set_accessed(later).set_modified(later);
+        let file = File::open(&download.path).unwrap();
+        file.set_times(times).unwrap();
+        assert_eq!(download.verify(), SIZE);
+    }
+}
+
 #[test]
 fn hashing_waits_short_of_a_hole_until_it_is_filled() {
     for reserve in [false, true] {
