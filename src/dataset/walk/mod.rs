@@ -1,6 +1,7 @@
 //! Visits every name under the dataset once, to fill in the summary and the listed files' results.
 
 mod batch;
+mod extensions;
 mod filesystem;
 mod follow;
 mod ignore;

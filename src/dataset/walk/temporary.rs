@@ -8,6 +8,8 @@ use base64::engine::general_purpose::URL_SAFE;
 use sha1::{Digest, Sha1};
 
 use super::batch::Batch;
+use super::extensions::has_known_extension;
+use crate::dataset::checksum::Algorithm;
 use crate::fs::resolve::Dir;
 use crate::fs::stat::WallTime;
 
@@ -65,6 +67,7 @@ fn fixed_pattern(name: &[u8]) -> Option<Becomes<'_>> {
     }
     let (stem, extension) = split_extension(name);
     let file = match extension {
+        b"incomplete" if has_known_extension(stem) => stem,
         b"incomplete" => return stem.split(|&c| c == b'.').next().map(Becomes::HubFile),
         b"lftp-pget-status" => return Some(Becomes::Nothing),
         // Hadoop.
@@ -95,11 +98,18 @@ fn unmistakable_suffix(name: &[u8]) -> Option<Becomes<'_>> {
     let (stem, tag) = split_extension(name);
     let capital = tag.iter().any(u8::is_ascii_uppercase);
     // The AWS CLI.
-    if capital && is_hex_tag(tag) && (tag.iter().any(u8::is_ascii_lowercase) || has_extension(stem))
+    if capital
+        && is_hex_tag(tag)
+        && (tag.iter().any(u8::is_ascii_lowercase) || has_known_extension(stem))
     {
         return Some(Becomes::File(stem));
     }
-    if capital && is_rsyncs(stem, tag) && has_extension(&stem[1..]) {
+    // `.a.tar.SHA256` has rsync's shape too.
+    if capital
+        && is_rsyncs(stem, tag)
+        && Algorithm::from_word(tag).is_none()
+        && has_known_extension(&stem[1..])
+    {
         return Some(Becomes::File(&stem[1..]));
     }
     // s5cmd. The extension may end in one digit of its own.
@@ -107,16 +117,8 @@ fn unmistakable_suffix(name: &[u8]) -> Option<Becomes<'_>> {
     let (file, number) = name.split_at(name.len() - digits);
     let random = (8..=11).contains(&digits) && ends_in_number(name) && !starts_with_date(number);
     let longer = name.get(..=file.len())?;
-    (random && (has_extension(file) || matches!(split_extension(longer).1, b"h5")))
+    (random && (has_known_extension(file) || has_known_extension(longer)))
         .then_some(Becomes::EitherFile(file, longer))
-}
-
-/// Ends as a file's type does, in `.bin`, `.safetensors` or `.mp4`, and not in `.v` or `.001`.
-fn has_extension(name: &[u8]) -> bool {
-    let extension = split_extension(name).1;
-    (2..=11).contains(&extension.len())
-        && extension.iter().all(u8::is_ascii_alphanumeric)
-        && extension.iter().filter(|c| c.is_ascii_digit()).count() <= 1
 }
 
 fn is_hex_tag(tag: &[u8]) -> bool {
@@ -227,6 +229,8 @@ mod tests {
             ("a.part.minio", "a"),
             ("sha256-9f86-partial", "sha256-9f86"),
             ("sha256-9f86-partial-3", "sha256-9f86"),
+            ("a.bin.incomplete", "a.bin"),
+            ("n01.JPEG2596996162", "n01.JPEG"),
             ("9f86.1a2b3c4d.incomplete", "9f86"),
         ] {
             let becomes = match classify(name.as_bytes()) {
@@ -242,7 +246,9 @@ mod tests {
     fn names_that_people_choose_are_never_clearly_temporary() {
         let maybe = "a.partial app.log.20240101 chunk.1a2b3c4d part-1700000000 .env.sample \
                      a.bin.1a2b3c4d chunk.1A2B3C4D .bashrc.Backup .env.local.sample \
-                     dump.sql20240101 data.v1700000000 events.tfevents.1700000000";
+                     dump.sql20240101 data.v1700000000 events.tfevents.1700000000 \
+                     reads.SRR12345678 train.sh.po12345678 events.1700000000.ip1723124015 \
+                     ._data.tar.SHA256 .env.prod.Backup";
         let common = "a.part a.tmp 6f1c0d52-8a7e-4b3c-9d10-2e5f7a9b1c3d";
         let ordinary = "a.bin .config a.lock model.safetensors part-00000012 00123456789 \
                         a.pickle incomplete .gitattributes _SUCCESS a.part00000001 sha256-9f86 \
