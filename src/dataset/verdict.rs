@@ -86,7 +86,7 @@ impl Reasons {
         reasons.marker(evidence);
         reasons.minimums(spec, summary);
         if spec.inspect {
-            reasons.inspection(summary, evidence.history.began);
+            reasons.inspection(evidence);
         }
         // Until the manifest can be read, there is no telling whether the rest will matter.
         if matches!(evidence.listed, Some(Err(_))) {
@@ -241,7 +241,8 @@ impl Reasons {
         }
     }
 
-    fn inspection(&mut self, summary: &Summary, scanned: Instant) {
+    fn inspection(&mut self, evidence: &Evidence) {
+        let (summary, scanned) = (evidence.summary, evidence.history.began);
         let inspection = &summary.inspection;
         if let Some((path, defect)) = &inspection.defective {
             self.fail(and_others(
@@ -251,7 +252,8 @@ impl Reasons {
         }
         self.reasons
             .extend(inspection.series.describe_gap().map(Verdict::fail));
-        if summary.files == 0 {
+        // A manifest names the files that are missing, and those that it lists may all be ignored.
+        if summary.files == 0 && evidence.listed.is_none() {
             self.fail("the dataset has no file".into());
         }
         if let Some(path) = &inspection.unread {

@@ -8,7 +8,14 @@ use crate::human;
 
 /// The numbers seen of each series. After [`Self::finish`], only of the first that has a gap.
 #[derive(Default)]
-pub struct Series(BTreeMap<Pattern, Vec<u32>>);
+pub struct Series(BTreeMap<Pattern, Parts>);
+
+#[derive(Default)]
+struct Parts {
+    numbers: Vec<u32>,
+    /// Some part is not exempt from inspection, so the series must be whole.
+    matters: bool,
+}
 
 /// What the names of one series have in common.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -21,32 +28,37 @@ struct Pattern {
 }
 
 impl Series {
-    pub fn note(&mut self, path: &[u8]) {
+    /// An exempt file fills its place in a series, but calls for no other part.
+    pub fn note(&mut self, path: &[u8], is_exempt: bool) {
         if let Some((pattern, number)) = parse(path) {
-            self.0.entry(pattern).or_default().push(number);
+            let parts = self.0.entry(pattern).or_default();
+            parts.numbers.push(number);
+            parts.matters |= !is_exempt;
         }
     }
 
     pub fn merge(&mut self, other: Self) {
-        for (pattern, numbers) in other.0 {
-            self.0.entry(pattern).or_default().extend(numbers);
+        for (pattern, more) in other.0 {
+            let parts = self.0.entry(pattern).or_default();
+            parts.numbers.extend(more.numbers);
+            parts.matters |= more.matters;
         }
     }
 
     pub fn finish(&mut self) {
-        let with_gap =
-            std::mem::take(&mut self.0)
-                .into_iter()
-                .find_map(|(pattern, mut numbers)| {
-                    numbers.sort_unstable();
-                    numbers.dedup();
-                    first_missing(&numbers, pattern.total).map(|_| (pattern, numbers))
-                });
+        let all = std::mem::take(&mut self.0).into_iter();
+        let with_gap = all
+            .filter(|(_, parts)| parts.matters)
+            .find_map(|(pattern, mut parts)| {
+                parts.numbers.sort_unstable();
+                parts.numbers.dedup();
+                first_missing(&parts.numbers, pattern.total).map(|_| (pattern, parts))
+            });
         self.0.extend(with_gap);
     }
 
     pub fn describe_gap(&self) -> Option<String> {
-        let (pattern, numbers) = self.0.first_key_value()?;
+        let (pattern, Parts { numbers, .. }) = self.0.first_key_value()?;
         let (missing, total) = (first_missing(numbers, pattern.total)?, pattern.total);
         let name = human::name(&[&pattern.start, &b"*"[..], &pattern.extension].concat());
         let which = match missing {
@@ -112,7 +124,7 @@ mod tests {
     fn gap(names: &str) -> Option<String> {
         let (mut series, mut other) = (Series::default(), Series::default());
         for name in names.split(' ') {
-            series.note(name.as_bytes());
+            series.note(name.as_bytes(), false);
             std::mem::swap(&mut series, &mut other);
         }
         series.merge(other);

@@ -202,3 +202,23 @@ fn inspect_does_not_take_a_shards_temporary_file_for_a_series_with_a_gap() {
     let output = data.fails(&inspecting(), "has not yet been quiet for 30s");
     assert!(!output.stdout.contains("gap"), "{}", output.stdout);
 }
+
+#[test]
+fn ignore_makes_no_gap_in_a_series_and_spares_no_listed_file_behind_a_link() {
+    let data = Data::new();
+    for name in ["m-1-of-2", "m-2-of-2", "optimizer-1-of-2"] {
+        data.write(format!("{name}.safetensors"), shard(b"w"));
+    }
+    let mut fields = inspecting();
+    fields["ignore"] = json!(["m-2-*", "optimizer-*", "linked*"]);
+    data.passes(&fields);
+
+    data.write("real/x", [0; 76]);
+    data.link("linked.safetensors", "real/x");
+    data.write("list", "path,size\nlinked.safetensors,76\n");
+    merge(&mut fields, json!({"manifest": "list", "ignore": ["*"]}));
+    data.fails(&fields, "linked.safetensors has no valid");
+    data.write("real/x", shard(b"w"));
+    data.write("list", "path\nlinked.safetensors\n");
+    data.passes(&fields);
+}

@@ -1,6 +1,7 @@
 //! Sees that the files which need reading get it: at once, from the queue, or as they grow.
 
 use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
 use std::time::Instant;
 
 use super::{Found, READ_ON_SIGHT_FOR, Scope, Walker};
@@ -99,13 +100,15 @@ impl<'a> Walker<'a> {
             return;
         };
         let is_describing = self.walk.location.is_marker_or_manifest(path);
-        if listed.is_none() && (scope.ignored || scope.staging || is_bookkeeping || is_describing) {
-            return;
-        }
+        let is_exempt =
+            listed.is_none() && (scope.ignored || scope.staging || is_bookkeeping || is_describing);
         let inspection = &mut self.summary.inspection;
         // A shard's leftover has a suffix of its own, so it would be a series of one for good.
         if !may_be_temporary {
-            inspection.series.note(path);
+            inspection.series.note(path, is_exempt);
+        }
+        if is_exempt {
+            return;
         }
         let is_read_anyway =
             listed.is_some_and(|(results, index)| results.proof(index).reads_file());
@@ -152,11 +155,19 @@ impl<'a> Walker<'a> {
             };
             match found {
                 // It may have landed just after the walk went by.
-                Ok(Target { dir, stat, .. }) => {
+                Ok(Target { dir, name, stat }) => {
                     self.note_filesystem(&dir, &stat);
                     self.summary.note(path, &stat);
                     self.summary.data_changed = self.summary.data_changed.max(stat.ctime);
                     self.observe(results, index, &stat, None);
+                    let found = Found {
+                        dir: &dir,
+                        name: name.as_deref().unwrap_or_default().as_bytes(),
+                        path,
+                        stat,
+                        scope: Scope::default(),
+                    };
+                    self.inspect(&found, false, false, Some((results, index)));
                 }
                 Err(fault) => {
                     rest_are_missing = !self.summary.partial && fault.is_missing();
