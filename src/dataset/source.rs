@@ -56,7 +56,7 @@ impl ManifestFile {
         };
         let target = (given.clone()).and_then(|path| resolver.resolve(root, &path));
         let name = given.iter().find_map(|path| path.file_name());
-        let paths = target.iter().map(Target::path).chain(given.clone());
+        let paths = (given.clone().into_iter()).chain(target.iter().map(Target::path));
         Some(Self {
             own_paths: paths.filter_map(|path| within(spec, root, &path)).collect(),
             file_name: name.unwrap_or_default().display().to_string(),

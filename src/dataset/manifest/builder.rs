@@ -1,5 +1,6 @@
 //! Takes entries from any form, and applies the rules that all forms share.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use glob::Pattern;
@@ -143,6 +144,21 @@ impl<'a> Builder<'a> {
         self.manifest.stripped = prefix;
         self.has_passed_over |= has_passed_over;
         Ok(())
+    }
+
+    /// For a form that may list folders without saying so: an entry with another in it is one.
+    pub fn drop_folders(&mut self) {
+        let manifest = &mut self.manifest;
+        let folders = (0..manifest.len()).filter_map(|index| {
+            let path = manifest.path(index);
+            let parent = &path[..memchr::memrchr(b'/', path)?];
+            let expected = manifest.expected(manifest.find(parent)?);
+            expected.digests.is_empty().then(|| parent.to_vec())
+        });
+        let folders = HashSet::<_>::from_iter(folders);
+        if !folders.is_empty() {
+            manifest.shorten_paths(0, |path| !folders.contains(path));
+        }
     }
 
     pub fn finish(mut self) -> Result<Manifest, Problem> {

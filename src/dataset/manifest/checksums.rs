@@ -96,6 +96,8 @@ impl Format {
         let name = &context.file_name;
         let hints = Hints::new(context);
         let own_path = context.own_paths.first().and_then(|path| path.to_str());
+        // Where the list is a link, it speaks for the file beside the link.
+        let own_path = own_path.filter(|path| path.rsplit('/').next() == Some(name));
         let subject = own_path.unwrap_or(name).trim_end_matches(".txt");
         let subject = subject.rsplit_once('.').filter(|(_, extension)| {
             Algorithm::from_file_name(extension).is_some() || *extension == "b2"
@@ -117,12 +119,8 @@ impl Format {
             .strip_prefix(b"\\")
             .map_or((false, line), |rest| (true, rest));
         let fields = match (is_first.then(|| split_bare(line)).flatten(), &self.subject) {
-            (Some(hex), Some(name)) => Fields {
-                tag: None,
-                hex,
-                name,
-            },
-            (Some(hex), None) if hex == line.trim_ascii_end() => {
+            (Some((tag, hex)), Some(name)) => Fields { tag, hex, name },
+            (Some((_, hex)), None) if hex == line.trim_ascii_end() => {
                 return Err("it is a checksum with no name; \
                      call the list after its file, as `NAME.sha256`, or use `files`"
                     .into());
@@ -146,12 +144,16 @@ impl Format {
     }
 }
 
-/// `HEX`, or `HEX  -` for a file that was hashed from a pipe.
-fn split_bare(line: &[u8]) -> Option<&[u8]> {
+/// `HEX` alone. For a file that was hashed from a pipe, `HEX  -` or OpenSSL's `TAG(stdin)= HEX`.
+fn split_bare(line: &[u8]) -> Option<(Option<&[u8]>, &[u8])> {
+    if let Some(Fields { tag, hex, name }) = split_tagged(line) {
+        let tag = tag.filter(|tag| !tag.is_empty());
+        return matches!(name, b"stdin" | b"-").then_some((tag, hex));
+    }
     let digits = line.iter().take_while(|byte| byte.is_ascii_hexdigit());
     let (hex, rest) = line.split_at(digits.count());
     let is_bare = matches!(rest.trim_ascii(), b"" | b"-" | b"*-");
-    (is_bare && Algorithm::from_hex_len(hex.len()).is_some()).then_some(hex)
+    (is_bare && Algorithm::from_hex_len(hex.len()).is_some()).then_some((None, hex))
 }
 
 /// `HEX  NAME`, `HEX *NAME`, or with one space or a tab between.

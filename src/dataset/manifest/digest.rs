@@ -6,9 +6,9 @@ use base64::engine::general_purpose::STANDARD;
 use super::Context;
 use crate::dataset::checksum::{Algorithm, Digest, Scheme};
 
-const KNOWN: &str = "md5, sha1, sha224, sha256, sha384, sha512, blake2b or blake3";
+pub const KNOWN: &str = "md5, sha1, sha224, sha256, sha384, sha512, blake2b or blake3";
 /// Algorithms that are not supported, and whose digests are as long as those of one that is.
-const LOOKALIKES: [&str; 10] = [
+pub const LOOKALIKES: [&str; 10] = [
     "sha3",
     "blake2s",
     "keccak",
@@ -72,20 +72,26 @@ pub struct Hints {
     chosen: Option<Algorithm>,
     /// By the manifest's name, which may name one that is not supported.
     named: Result<Option<Algorithm>, &'static str>,
+    /// The name ends in `.b2`, which may as well stand for a batch.
+    may_be_blake2b: bool,
 }
 
 impl Hints {
     pub fn new(context: &Context) -> Self {
         let name = context.file_name.to_ascii_lowercase();
-        let lookalike = name
-            .split(|c: char| !c.is_ascii_alphanumeric())
+        let words = name.rsplit(|c: char| !c.is_ascii_alphanumeric());
+        // Only the last word that says something counts: `whirlpool-galaxy.sums` is of a galaxy.
+        let last_word = words
             .map(|word| word.trim_end_matches("sums").trim_end_matches("sum"))
-            .find_map(|word| LOOKALIKES.into_iter().find(|known| *known == word));
-        let named = Algorithm::from_file_name(&name)
-            .or(name.ends_with(".b2").then_some(Algorithm::Blake2b));
+            .find(|word| {
+                !matches!(*word, "check" | "txt" | "asc") && word.contains(char::is_alphabetic)
+            });
+        let lookalike = LOOKALIKES.into_iter().find(|it| Some(*it) == last_word);
+        let named = Algorithm::from_file_name(&name);
         Self {
             chosen: context.algorithm,
             named: lookalike.filter(|_| named.is_none()).map_or(Ok(named), Err),
+            may_be_blake2b: name.ends_with(".b2"),
         }
     }
 
@@ -106,6 +112,7 @@ impl Hints {
                 "the list is named for {named}, which is not supported; \
                  use a list of {KNOWN}, or set `algorithm` if the name misleads"
             )),
+            (.., Ok(None)) if self.may_be_blake2b && digits == 128 => Ok(Algorithm::Blake2b),
             (.., Ok(None)) => Algorithm::from_hex_len(digits)
                 .ok_or_else(|| format!("its checksum is not as long as one of {KNOWN}")),
         }

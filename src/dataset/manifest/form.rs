@@ -5,8 +5,8 @@ use std::io::{BufReader, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::builder::Builder;
+use super::header::Header;
 use super::lines::Lines;
-use super::table::Header;
 use super::{MAX_LINE, Problem, checksums, json, shards, table, unsupported};
 
 const HEAD: usize = 4 * MAX_LINE;
@@ -45,12 +45,17 @@ fn detect(head: &[u8], file_name: &str) -> Result<Form, Problem> {
     if let Some(form) = unsupported::by_start(head) {
         return Err(Problem::Line(1, form.into()));
     }
-    if matches!(head.trim_ascii_start(), [b'{' | b'[', ..]) || shards::is_index_name(file_name) {
+    let is_json = match head.trim_ascii_start() {
+        // A table's title may be in brackets.
+        [b'[', rest @ ..] => !rest.first().is_some_and(u8::is_ascii_alphabetic),
+        text => text.starts_with(b"{"),
+    };
+    if is_json || shards::is_index_name(file_name) {
         return Ok(Form::Json);
     }
     let mut lines = Lines::new(head, head);
     let mut line = Vec::new();
-    let (mut titles, mut other_form) = (0, None);
+    let (mut titles, mut other_form, mut names_only) = (0, None, None);
     while titles <= MAX_TITLES
         && let Some(number) = lines.next(&mut line)?
     {
@@ -69,15 +74,20 @@ fn detect(head: &[u8], file_name: &str) -> Result<Form, Problem> {
                     "the table has a NUL byte in it".into(),
                 ));
             }
-            return Ok(Form::Table(header, number));
+            if header.describes_files() {
+                return Ok(Form::Table(header, number));
+            }
+            // It may be a title, such as `File,,`, above the real header.
+            names_only.get_or_insert(Form::Table(header, number));
         }
         if titles == 0 {
             other_form = unsupported::by_first_line(text).map(|form| (number, form));
         }
         titles += 1;
     }
-    match other_form {
-        Some((number, form)) => Err(Problem::Line(number, form.into())),
-        None => Ok(Form::Checksums),
+    match (names_only, other_form) {
+        (Some(table), _) => Ok(table),
+        (None, Some((number, form))) => Err(Problem::Line(number, form.into())),
+        (None, None) => Ok(Form::Checksums),
     }
 }

@@ -5,6 +5,7 @@ use std::io::BufRead;
 use super::{MAX_LINE, Problem};
 
 pub const TOO_LONG: &str = "it is longer than the limit of 16 KiB";
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub struct Lines<R> {
     reader: R,
@@ -53,6 +54,10 @@ impl<R: BufRead> Lines<R> {
             self.after_carriage_return = buffer.get(taken) == Some(&b'\r');
             self.reader.consume(taken + usize::from(end.is_some()));
             if end.is_some() {
+                // Where lists were joined with `cat`, each has brought its byte order mark.
+                if line.starts_with(BYTE_ORDER_MARK) {
+                    line.drain(..BYTE_ORDER_MARK.len());
+                }
                 return Ok(Some(self.number));
             }
         }

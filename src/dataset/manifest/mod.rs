@@ -7,6 +7,7 @@ mod checksums;
 mod digest;
 mod expected;
 mod form;
+mod header;
 mod hub;
 mod inline;
 mod json;

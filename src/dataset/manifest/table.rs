@@ -2,163 +2,16 @@
 
 use std::io::{self, BufRead, Read};
 
-use csv::{ByteRecord, ReaderBuilder, Trim};
+use csv::ByteRecord;
 
 use super::builder::{Builder, Listed};
 use super::digest::{Decoded, Hints};
+use super::header::{Header, reader};
 use super::lines::{Lines, TOO_LONG};
 use super::{MAX_LINE, Problem};
-use crate::dataset::checksum::{Algorithm, Scheme};
-
-/// Titles of the path column, best first, in lower case with only letters and digits.
-const PATHS: [&str; 9] = [
-    "relativepath",
-    "relpath",
-    "path",
-    "filepath",
-    "fullname",
-    "fullpath",
-    "objectkey",
-    "filename",
-    "file",
-];
-/// Any table may have these, and its cells would then be repeated in messages as missing files.
-/// So they count only beside a size or a checksum.
-const VAGUE_PATHS: [&str; 3] = ["key", "name", "object"];
-const SIZES: [&str; 9] = [
-    "size",
-    "bytes",
-    "sizebytes",
-    "sizeinbytes",
-    "filesize",
-    "filesizebytes",
-    "length",
-    "contentlength",
-    "numbytes",
-];
-const UNNAMED_DIGESTS: [&str; 4] = ["hash", "checksum", "digest", "filehash"];
-/// Strongest first.
-const SCHEMES: [Scheme; 10] = [
-    Scheme::Plain(Algorithm::Sha256),
-    Scheme::Plain(Algorithm::Blake3),
-    Scheme::Plain(Algorithm::Sha512),
-    Scheme::Plain(Algorithm::Blake2b),
-    Scheme::Plain(Algorithm::Sha384),
-    Scheme::Plain(Algorithm::Sha224),
-    Scheme::Plain(Algorithm::Sha1),
-    Scheme::Plain(Algorithm::Md5),
-    Scheme::ETag { parts: 0 },
-    Scheme::Crc32c,
-];
+use crate::gate::kind::dataset::Verify;
 
 const OPEN_QUOTE: &str = "the table ends inside a quote: it is cut short, or a `\"` is not closed";
-
-/// Which column has what.
-pub struct Header {
-    delimiter: u8,
-    titles: ByteRecord,
-    path: usize,
-    size: Option<usize>,
-    /// Best first. With no scheme, the `algorithm` column or the cell itself tells it.
-    digests: Vec<(usize, Option<Scheme>)>,
-    algorithm: Option<usize>,
-    is_folder: Option<usize>,
-}
-
-impl Header {
-    /// `None` unless the line names a path column.
-    pub fn parse(line: &[u8]) -> Option<Self> {
-        let headers = b",\t;|".iter().filter_map(|&by| Self::split(line, by));
-        // Under the wrong delimiter the whole line is one title. The first of equals wins.
-        headers.rev().max_by_key(|header| header.titles.len())
-    }
-
-    fn split(line: &[u8], delimiter: u8) -> Option<Self> {
-        let titles = reader(line, delimiter).into_byte_records().next()?.ok()?;
-        let words: Vec<String> = titles.iter().map(simplify).collect();
-        let find = |names: &[&str]| {
-            let column = |name| words.iter().position(|word| word == name);
-            names.iter().find_map(column)
-        };
-        let named = SCHEMES.into_iter().filter_map(|scheme| {
-            let name = scheme.name().to_ascii_lowercase();
-            let is_it = |word: &String| {
-                let rest = word.replacen(&name, "", 1);
-                let is_filler = matches!(&*rest, "" | "sum" | "file" | "hex");
-                word.contains(&name) && (is_filler || UNNAMED_DIGESTS.contains(&&*rest))
-            };
-            Some((words.iter().position(is_it)?, Some(scheme)))
-        });
-        let unnamed = find(&UNNAMED_DIGESTS).map(|column| (column, None));
-        let digests: Vec<_> = named.chain(unnamed).collect();
-        let size = find(&SIZES);
-        let describes_files = size.is_some() || !digests.is_empty();
-        let path = match describes_files {
-            true => find(&PATHS).or(find(&VAGUE_PATHS)),
-            false => find(&PATHS).filter(|&column| is_plain_title(&titles[column])),
-        };
-        Some(Self {
-            delimiter,
-            path: path?,
-            size,
-            digests,
-            algorithm: find(&["algorithm", "hashalgorithm", "checksumalgorithm"]),
-            is_folder: find(&["psiscontainer", "isdir", "isdirectory", "type"]),
-            titles,
-        })
-    }
-
-    /// The last column that is read. A row that ends before it was cut short.
-    fn last_column(&self) -> usize {
-        let digests = self.digests.iter().map(|(column, _)| *column);
-        digests.chain(self.size).fold(self.path, usize::max)
-    }
-
-    fn is_folder(&self, row: &ByteRecord) -> bool {
-        let kind = self.is_folder.and_then(|column| row.get(column));
-        let is_folder = |kind| matches!(&*simplify(kind), "true" | "dir" | "directory" | "folder");
-        matches!(row[self.path], [.., b'/' | b'\\']) || kind.is_some_and(is_folder)
-    }
-
-    fn digest(&self, row: &ByteRecord, hints: &Hints) -> Result<Option<Decoded>, String> {
-        let mut given = self.digests.iter();
-        let Some(&(column, scheme)) = given.find(|(column, _)| !row[*column].is_empty()) else {
-            return Ok(None);
-        };
-        let (tag, text) = match memchr::memchr(b':', &row[column]) {
-            Some(colon) => (Some(&row[column][..colon]), &row[column][colon + 1..]),
-            None => (self.algorithm.and_then(|at| row.get(at)), &row[column]),
-        };
-        let scheme = match scheme {
-            Some(Scheme::ETag { .. }) => return Ok(Decoded::etag(text)),
-            Some(scheme) => scheme,
-            None => Scheme::Plain(hints.algorithm(tag.filter(|tag| !tag.is_empty()), text.len())?),
-        };
-        Decoded::hex_or_base64(scheme, text).map(Some)
-    }
-}
-
-/// Not `file:`, `[file]` or `<path>`. Those are lines of a configuration, whose next line would be
-/// repeated in a message as a missing file.
-fn is_plain_title(title: &[u8]) -> bool {
-    let mut ends = title.first().into_iter().chain(title.last());
-    ends.all(u8::is_ascii_alphanumeric) && !title.iter().any(|byte| b":=".contains(byte))
-}
-
-fn simplify(title: &[u8]) -> String {
-    let kept = title.iter().filter(|byte| byte.is_ascii_alphanumeric());
-    kept.map(|byte| char::from(byte.to_ascii_lowercase()))
-        .collect()
-}
-
-fn reader<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
-    ReaderBuilder::new()
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .trim(Trim::All)
-        .from_reader(text)
-}
 
 /// Reads the rows. `lines` has just given the header.
 pub fn read(
@@ -166,6 +19,11 @@ pub fn read(
     header: &Header,
     builder: &mut Builder,
 ) -> Result<(), Problem> {
+    if let Some(cause) = header.unusable_checksum()
+        && builder.context.verify == Verify::Checksum
+    {
+        return Err(Problem::Line(lines.number, cause));
+    }
     let hints = Hints::new(builder.context);
     let rows = Rows {
         lines,
@@ -213,6 +71,7 @@ pub fn read(
         };
         builder.add_from_text(number, listed)?;
     }
+    builder.drop_folders();
     rows.into_inner().problem.map_or(Ok(()), Err)
 }
 

@@ -11,6 +11,14 @@ const STREAM: &str = "it is the JSON of mc or s5cmd; \
     use `aws s3api list-objects-v2` or `rclone lsjson -R --hash`";
 pub const JSON: &str = "it is JSON, but not a listing of `aws s3api list-objects-v2`, \
     `rclone lsjson` or `gcloud storage objects list`, an image manifest, or a model's *.index.json";
+const HTTP_ERRORS: [&str; 6] = [
+    "not found",
+    "forbidden",
+    "unauthorized",
+    "access denied",
+    "bad gateway",
+    "service unavailable",
+];
 
 /// Goes by the first bytes of the text. No list that can be read starts like any of these.
 pub fn by_start(head: &[u8]) -> Option<&'static str> {
@@ -63,7 +71,12 @@ pub fn by_first_line(line: &[u8]) -> Option<&'static str> {
     let words: Vec<_> = line.split_whitespace().collect();
     let is_number = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit());
     let is_time = |word: &str| word.split(':').count() == 3 && word.split(':').all(is_number);
+    let lower = line.to_ascii_lowercase();
     Some(match words[..] {
+        _ if HTTP_ERRORS.iter().any(|error| lower.contains(error)) => {
+            "it is a server's error, so the list's own download failed; \
+             check its address and credentials, and use `curl --fail`"
+        }
         ["PRE" | "CONTENTS" | "Contents:", ..] => S3,
         [_, time, size, _, ..] if is_time(time) && is_number(size) => S3,
         _ if words.iter().any(|word| word.starts_with("gs://")) => GCS,

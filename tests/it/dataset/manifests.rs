@@ -295,3 +295,19 @@ fn two_stars_choose_the_same_files_as_in_a_downloaders_flags() {
     data.passes(&choosing("include", "**/*.bin")).says("1 of 1");
     data.passes(&choosing("exclude", "**.bin")).says("1 of 1");
 }
+
+#[test]
+fn a_bare_digest_in_a_link_is_of_the_file_beside_the_link() {
+    let (data, fields) = (Data::new(), json!({"manifest": "a.bin.sha256"}));
+    data.write("a.bin", "cut");
+    data.write("v1/a.bin", "whole");
+    data.write("v1/a.bin.sha256", sha256(b"whole"));
+    data.link("a.bin.sha256", "v1/a.bin.sha256");
+    data.fails(&fields, "a.bin does not match");
+
+    data.write("a.bin", "whole");
+    data.write("store/1234", sha256(b"whole"));
+    data.remove("a.bin.sha256");
+    data.link("a.bin.sha256", "store/1234");
+    data.passes(&fields);
+}

@@ -132,6 +132,12 @@ fn every_way_to_save_a_table_reads_as_the_clean_one() {
         "filename\tchecksum\tsize\t\ra\tsha256:@\t1,024\t\rd/b, c\t@\t3.0\t\r",
         "Release 2,,\n\n,,\nname , size , hash\n a , 1024 , @\n\n\"d/b, c\",3,@\n",
         "path,size,md5,sha256\na,\"1,024\",~,@\npath,size,md5,sha256\nd/,,,\n\"d/b, c\",3,,@\n",
+        "File,,\npath,size,sha256\na,1024,@\n\"d/b, c\",3,@\n",
+        "[v2] files,,\nPath,/mnt/data,\npath,size,sha256\na,1024,@\n\"d/b, c\",3,@\n",
+        "\u{feff}path,size,sha256\na,1024,@\n\u{feff}path,size,sha256\n\"d/b, c\",3,@\n",
+        "File name,Size (B),SHA256 value\na,1024,@\n\"d/b, c\",3,@\n",
+        "file,File size in bytes,release tag,Content-SHA256\na,1024,v1,@\n\"d/b, c\",3,v1,@\n",
+        "path,size,crc32,sha256\n.,4096,,\na,1024,0,@\nd,4096,,\n\"d/b, c\",3,0,@\n",
         "#TYPE FileHash\r\n\"Algorithm\",\"Hash\",\"Path\",\"Length\",\"PSIsContainer\"\r\n\
          \"SHA256\",\"@\",\"a\",\"1024\",\"False\"\r\n,,\"d\",,\"True\"\r\n\
          \"SHA256\",\"@\",\"d/b, c\",\"3\",\"False\"\r\n",
@@ -141,6 +147,19 @@ fn every_way_to_save_a_table_reads_as_the_clean_one() {
     }
     assert_eq!(entries("list", "path\na\n"), ["a -"]);
     assert_eq!(entries("list", "Key,ETag\na,~-2\n"), ["a - ETag:~-2"]);
+}
+
+#[test]
+fn a_table_whose_only_checksum_is_not_supported_needs_verify_size() {
+    for (title, name) in [("CRC32", "crc32"), ("sha3_256", "sha3"), ("xxHash", "xxh")] {
+        let text = format!("path,size,{title}\na,3,secret\n");
+        assert_refused("list", &text, &format!("line 1: its checksums are {name}"));
+        let by_size = Context {
+            verify: Verify::Size,
+            ..context("list")
+        };
+        assert_eq!(summary(&read_as(&by_size, &text).unwrap()), ["a 3"]);
+    }
 }
 
 #[test]
@@ -183,6 +202,12 @@ fn published_checksum_lists_read_as_the_clean_one() {
         ("a.sha256", "@"),
         ("a.sha256sum", "@ \r\n"),
         ("a.sha256.txt", "@  -\n"),
+        ("a.sha256", "SHA2-256(stdin)= @\n"),
+        ("a.sha256", "(stdin)= @\n"),
+        ("SUMS", "\u{feff}@  a\n\u{feff}@  a\n"),
+        ("whirlpool-galaxy.sums", "@  a"),
+        ("SM3-Text-to-Query.checksums", "@  a"),
+        ("batch.b2", "@  a"),
     ] {
         assert_eq!(entries(name, text), ["a - sha256:@"], "{name}");
     }
@@ -205,7 +230,7 @@ fn no_algorithm_is_guessed_against_the_name_of_the_list() {
     for name in ["B2SUMS", "a.b2", "a.b2sum", "blake2b.txt"] {
         assert_eq!(entries(name, "@@  a"), ["a - blake2b:@@"]);
     }
-    for name in ["SHA3-256SUMS", "a.blake2s"] {
+    for name in ["SHA3-256SUMS", "a.blake2s", "manifest-sha3-256.txt"] {
         assert_refused(name, "@  a", "is not supported");
     }
     assert_refused("SHA512SUMS", "@  a", "128 hex digits");
@@ -287,6 +312,8 @@ fn a_form_that_is_not_read_is_named_with_what_to_do() {
         ("a\0b\0c\0d\0", "UTF-16"),
         ("2026-01-02 03:04:05   1024 secret", "aws s3api"),
         ("  1024  2026-01-02T03:04:05Z  gs://b/secret", "gcloud"),
+        ("404 page not found", "own download failed"),
+        ("Entry not found", "own download failed"),
         ("4038471504 1024 secret", "cksum"),
         ("\nAlgorithm   Hash    Path\n---", "Export-Csv"),
         ("secret,1024,@", "no header"),
