@@ -95,7 +95,10 @@ impl<'a> GatePlan<'a> {
         declared: Option<&TaintPattern>,
         snapshot: &Snapshot<'_>,
     ) -> Self {
-        let record = snapshot.stored.gates.get(name).cloned().unwrap_or_default();
+        let record = (snapshot.stored.gates.get(name))
+            .or_else(|| record_before_renaming(declared?, snapshot))
+            .cloned()
+            .unwrap_or_default();
         let (recorded, apparent_pattern) = match source {
             Source::Usable(_) => (None, None),
             _ => (TaintPattern::parse(&record.taint).ok(), declared.cloned()),
@@ -226,4 +229,19 @@ impl<'a> GatePlan<'a> {
             looks: readiness::looks(self.name, rechecks),
         })
     }
+}
+
+/// The record of a removed gate that had the same taint, and still holds the node with one of its
+/// own. Without it, renaming the gate would open a node that is known to be bad.
+fn record_before_renaming<'a>(
+    taint: &TaintPattern,
+    snapshot: &'a Snapshot<'_>,
+) -> Option<&'a Record> {
+    let mut records = snapshot.stored.gates.iter();
+    let (_, record) = records.find(|(name, record)| {
+        !snapshot.gates.by_name.contains_key(*name)
+            && record.taint == taint.to_string()
+            && (record.held_with.as_ref()).is_some_and(|key| snapshot.node.has_taint(key))
+    })?;
+    Some(record)
 }

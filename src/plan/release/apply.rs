@@ -27,10 +27,15 @@ pub fn apply(
         releases.put_label(index);
     }
     for taint in &snapshot.node.spec.taints {
-        let named_by: Vec<usize> = (0..releases.gates.len())
+        let mut named_by: Vec<usize> = (0..releases.gates.len())
             .filter(|index| releases.gates[*index].names(taint))
             .collect();
         if !named_by.is_empty() {
+            // A gate that was edited to `taint: none` has no say about the hold that it leaves behind.
+            named_by.retain(|&index| {
+                let gate = &releases.gates[index];
+                gate.has_taint() || gate.usable().is_none()
+            });
             releases.remove_taint(taint, named_by);
         }
     }

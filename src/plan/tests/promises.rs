@@ -96,7 +96,7 @@ impl Intent {
     }
 
     pub fn names(&self, taint: &Taint) -> bool {
-        (taint.key == self.key() && !self.taintless) || taint.to_string() == status_taint(self.name)
+        !self.taintless && (taint.key == self.key() || taint.to_string() == status_taint(self.name))
     }
 }
 

@@ -172,6 +172,31 @@ fn a_swapped_node_stays_held_without_its_state_and_opens_when_its_gate_is_remove
 }
 
 #[test]
+fn a_swapped_node_stays_held_when_its_gate_is_renamed() {
+    let mut world = stuck();
+    world.run(11 * MINUTE).remove_gate("a");
+    world.gate(
+        "b",
+        &format!("taint: {}", startup("a").replace(":NoSchedule", "")),
+    );
+    assert!(is_given_up(world.run(HOUR)));
+    assert_eq!(Vec::from_iter(world.state().gates.into_keys()), ["b"]);
+    world.pass("b").run(MINUTE).expect_taints(&[]);
+}
+
+#[test]
+fn a_gate_that_is_edited_to_have_no_taint_ends_its_own_hold() {
+    let mut failing = World::holding("mode: continuous");
+    failing.pass("a").run(MINUTE).fail("a");
+    for mut world in [stuck(), failing] {
+        assert!(is_given_up(world.run(11 * MINUTE)));
+        world.gate("a", "taint: none, readyLabel: true, mode: continuous");
+        world.run(MINUTE).expect_taints(&[]).expect_label("a", None);
+        world.pass("a").run(MINUTE).expect_label("a", Some("true"));
+    }
+}
+
+#[test]
 fn the_limit_holds_the_node_until_an_earlier_replacement_is_an_hour_old() {
     for on_timeout in ["replace", "deleteNode"] {
         let mut world = limited(on_timeout, 2);
