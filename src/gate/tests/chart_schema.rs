@@ -1,13 +1,14 @@
 //! Writes the gates' part of the chart's schema, and checks that it is current.
 //!
 //! The schema for editors accepts one spelling of each value. Helm must accept every spelling that
-//! the agent does, such as `1 hour` or `TRUE`, so its copy keeps the fields and drops the patterns.
+//! the agent does, such as `1 hour` or `TRUE`, so its copy keeps the fields and loosens the patterns.
 
 use std::fs;
 
 use serde_json::{Map, Value, json};
 
 use crate::gate::schema;
+use crate::gate::types::{DURATION, FLAG, Type};
 
 const PATH: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
@@ -16,22 +17,26 @@ const PATH: &str = concat!(
 /// Begins the name of each generated definition. They are the last thing in the file.
 const PREFIX: &str = "generated.";
 const SCALARS: [&str; 4] = ["string", "integer", "number", "boolean"];
+const FLAG_IN_ANY_CASE: &str =
+    "^([tT][rR][uU][eE]|[fF][aA][lL][sS][eE]|[yY][eE][sS]|[nN][oO]|[oO][nN]|[oO][fF][fF])$";
 
 fn loosen(schema: &mut Value) {
+    if schema.get("anyOf") == FLAG.schema().get("anyOf") {
+        schema["anyOf"][1]["pattern"] = FLAG_IN_ANY_CASE.into();
+        return;
+    }
     let Value::Object(keywords) = schema else {
         if let Value::Array(schemas) = schema {
             schemas.iter_mut().for_each(loosen);
         }
         return;
     };
-    match keywords.remove("pattern") {
-        // An absolute path has no other spelling.
-        Some(pattern) if pattern == "^/" => drop(keywords.insert("pattern".into(), pattern)),
-        // No number is a duration or an address, so the types stay.
-        Some(_) => {}
-        None => accept_any_scalar(keywords),
+    let strict = keywords.remove("pattern");
+    // No number is a duration or an address, so with a pattern the types stay.
+    if strict.is_none() {
+        accept_any_scalar(keywords);
     }
-    for (keyword, value) in keywords {
+    for (keyword, value) in &mut *keywords {
         match (keyword.as_str(), value) {
             ("$ref", Value::String(target)) => {
                 *target = target.replace("definitions/", &format!("definitions/{PREFIX}"));
@@ -40,6 +45,21 @@ fn loosen(schema: &mut Value) {
             (_, value) => loosen(value),
         }
     }
+    keywords.extend(strict.and_then(in_place_of));
+}
+
+/// A keyword that refuses the usual slips, and nothing that the agent takes.
+fn in_place_of(pattern: Value) -> Option<(String, Value)> {
+    const DAYS_WEEKS_OR_YEARS: &str = "[0-9] *[dDwWyY]";
+    let (keyword, value) = match pattern {
+        // An absolute path has no other spelling.
+        _ if pattern == "^/" => ("pattern", pattern),
+        _ if pattern == DURATION.schema()["pattern"] => {
+            ("not", json!({"pattern": DAYS_WEEKS_OR_YEARS}))
+        }
+        _ => return None,
+    };
+    Some((keyword.to_owned(), value))
 }
 
 /// The agent reads every single value as text, so `7` and `"7"` are the same to it.
