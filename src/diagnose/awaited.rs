@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::install::Origin;
+use super::install::{Origin, Release};
 use super::node::GatedNode;
 use super::{Cluster, Findings, gates, taints};
 use crate::gate::kind::cluster::{DaemonSets, Pod, PodMatch};
 use crate::gate::problem::nearest;
 use crate::gate::taint::status_key;
-use crate::gate::{Effect, Gate, Kind, Mode, OnTimeout, Taint};
+use crate::gate::{Effect, Gate, Kind, Mode, OnTimeout, Taint, Variables};
 use crate::model::daemon_set::DaemonSet;
 
-/// For each DaemonSet by its index: the gates that wait for it, and the keys that it must tolerate.
-type Lacking = BTreeMap<usize, (BTreeSet<String>, BTreeSet<String>)>;
+/// For each DaemonSet by its index: each key that it must tolerate, and the gates that wait for it.
+type Lacking = BTreeMap<usize, BTreeMap<String, BTreeSet<String>>>;
 
 pub fn find(cluster: &Cluster, nodes: &[GatedNode<'_>], findings: &mut Findings) {
     let served = nodes
@@ -44,9 +44,56 @@ pub fn find_for<'a>(
     for (gate, node) in gates {
         examine(gate, node, cluster, all, &mut lacking, findings);
     }
-    for (index, (gates, keys)) in lacking {
-        if !will_be_given_tolerations(&all[index], cluster) {
-            lacks_tolerations(&all[index], gates, &keys, findings);
+    for (index, mut keys) in lacking {
+        let given = keys_to_be_given(&all[index], cluster);
+        keys.retain(|key, _| !given.contains(key));
+        if !keys.is_empty() {
+            let gates = keys.values().flatten().cloned().collect();
+            lacks_tolerations(&all[index], gates, &keys.into_keys().collect(), findings);
+        }
+    }
+}
+
+/// The DaemonSets that the gate waits for on the node, with their indexes.
+fn awaited_by<'a>(
+    gate: &'a Gate,
+    node: Option<&'a GatedNode<'_>>,
+    all: &'a [DaemonSet],
+) -> impl Iterator<Item = (usize, &'a DaemonSet)> {
+    all.iter().enumerate().filter(move |(_, daemon_set)| {
+        gate.kinds().any(|kind| awaits(kind, daemon_set)) && belongs(daemon_set, node)
+    })
+}
+
+fn belongs(daemon_set: &DaemonSet, node: Option<&GatedNode<'_>>) -> bool {
+    node.is_none_or(|node| exclusion(daemon_set, node).is_none())
+}
+
+/// The gates of the node that cannot pass before `gate` has: its taint, or that of another of them,
+/// keeps out a DaemonSet that they wait for. `gate` is the first.
+fn stuck_behind<'a>(
+    gate: &'a Gate,
+    node: Option<&'a GatedNode<'_>>,
+    all: &[DaemonSet],
+) -> Vec<&'a Gate> {
+    let mut stuck = vec![gate];
+    let mut free = Vec::from_iter(node.into_iter().flat_map(GatedNode::usable_gates));
+    free.retain(|other| other.name != gate.name);
+    loop {
+        let taints = Vec::from_iter(
+            stuck
+                .iter()
+                .flat_map(|gate| held_with(gate, node).into_iter().take(1)),
+        );
+        let is_kept_out = |(_, daemon_set): (_, &DaemonSet)| {
+            !taints
+                .iter()
+                .all(|taint| daemon_set.placement().tolerates(taint))
+        };
+        let is_stuck = |other: &&Gate| awaited_by(other, node, all).any(is_kept_out);
+        match free.iter().position(is_stuck) {
+            Some(next) => stuck.push(free.remove(next)),
+            None => return stuck,
         }
     }
 }
@@ -59,26 +106,21 @@ fn examine(
     lacking: &mut Lacking,
     findings: &mut Findings,
 ) {
-    let belongs =
-        |daemon_set: &DaemonSet| node.is_none_or(|node| exclusion(daemon_set, node).is_none());
-    for kind in gate.kinds() {
-        let awaited = all
-            .iter()
-            .enumerate()
-            .filter(|(_, daemon_set)| awaits(kind, daemon_set) && belongs(daemon_set));
-        for (index, daemon_set) in awaited {
-            for taint in held_with(gate, node)
-                .into_iter()
-                .filter(|taint| !daemon_set.placement().tolerates(taint))
-            {
-                let (gates, keys) = lacking.entry(index).or_default();
-                gates.insert(gate.name.clone());
-                keys.insert(taint.key);
+    for (index, daemon_set) in awaited_by(gate, node, all) {
+        // The taint of any other gate goes by itself, so it only delays the pod.
+        let stuck = stuck_behind(gate, node, all);
+        for taint in stuck.into_iter().flat_map(|gate| held_with(gate, node)) {
+            if !daemon_set.placement().tolerates(&taint) {
+                let keys = lacking.entry(index).or_default();
+                keys.entry(taint.key).or_default().insert(gate.name.clone());
             }
         }
     }
     // A member of `anyOf` may name what this cluster does not have.
     for check in &gate.checks {
+        if let Kind::DaemonSets(spec) = &check.kind {
+            absent_namespaces(gate, spec, cluster, findings);
+        }
         let named: Vec<_> = all
             .iter()
             .filter(|daemon_set| awaits(&check.kind, daemon_set))
@@ -99,7 +141,11 @@ fn examine(
                 }
                 _ => {}
             },
-            (Some(first), Some(node)) if !named.iter().any(|daemon_set| belongs(daemon_set)) => {
+            (Some(first), Some(node))
+                if !named
+                    .iter()
+                    .any(|daemon_set| belongs(daemon_set, Some(node))) =>
+            {
                 let cause = exclusion(first, node).unwrap_or_default();
                 findings.add(
                     "daemonset-elsewhere",
@@ -179,17 +225,22 @@ fn held_with(gate: &Gate, node: Option<&GatedNode<'_>>) -> Vec<Taint> {
     [startup].into_iter().chain(again).chain(swapped).collect()
 }
 
-fn will_be_given_tolerations(daemon_set: &DaemonSet, cluster: &Cluster) -> bool {
-    cluster
+/// What a planned install's `tolerate` will cover: the taints of its own gates, and no annotation's.
+fn keys_to_be_given(daemon_set: &DaemonSet, cluster: &Cluster) -> BTreeSet<String> {
+    let covers = |release: &&Release| match &release.origin {
+        Origin::Planned(planned) => (planned.tolerate.iter()).any(|entry| entry.covers(daemon_set)),
+        Origin::Installed(_) => false,
+    };
+    let files = cluster
         .releases()
         .iter()
-        .any(|release| match &release.origin {
-            Origin::Planned(planned) => planned
-                .tolerate
-                .iter()
-                .any(|entry| entry.covers(daemon_set)),
-            Origin::Installed(_) => false,
-        })
+        .filter(covers)
+        .filter_map(Release::gates);
+    let gates = files
+        .flat_map(|file| &file.gates)
+        .filter_map(|gate| gate.gate(&Variables::placeholders()).ok());
+    let taints = gates.flat_map(|gate| held_with(&gate, None));
+    taints.map(|taint| taint.key).collect()
 }
 
 fn lacks_tolerations(
@@ -220,13 +271,39 @@ fn lacks_tolerations(
             and(keys),
             and(&gates)
         ),
-        "list it in the chart's `tolerate`, or patch it, which restarts its pods",
+        "patch it; or, for the chart's own gates, list it in `tolerate` and run `kubectl rollout restart` on it. Either restarts its pods",
     );
     // Kubernetes allows no quote in a name or a key.
     let (namespace, name) = (&daemon_set.metadata.namespace, &daemon_set.metadata.name);
     finding.command = Some(format!(
         "kubectl -n {namespace} patch daemonset {name} --type=json -p '{patch}'"
     ));
+}
+
+/// With no DaemonSet to wait for in a namespace, the check passes at once.
+fn absent_namespaces(gate: &Gate, spec: &DaemonSets, cluster: &Cluster, findings: &mut Findings) {
+    let Some(known) = &cluster.namespaces else {
+        return;
+    };
+    for namespace in spec.namespaces.iter().filter(|name| !known.contains(*name)) {
+        let known = Vec::from_iter(known.iter().map(String::as_str));
+        findings.add(
+            "missing-daemonset",
+            format!("gate/{}", gate.name),
+            format!(
+                "gate {} waits for the DaemonSets of {namespace}, but there is no such namespace",
+                gate.name
+            ),
+            mend(nearest(namespace, &known)),
+        );
+    }
+}
+
+fn mend(nearest: Option<&str>) -> String {
+    match nearest {
+        Some(near) => format!("correct the check; did you mean {near}?"),
+        None => "install it, or correct the check".to_owned(),
+    }
 }
 
 /// No DaemonSet makes the pod that `pod` waits for.
@@ -262,12 +339,8 @@ fn absent(gate: &Gate, pod: &Pod, cluster: &Cluster, all: &[DaemonSet], findings
             other.full_name(),
             other.metadata.namespace
         )
-    } else if let Some(near) =
-        nearest(&pod.matching.to_string(), &names).or(nearest(namespace, &namespaces))
-    {
-        format!("correct the check; did you mean {near}?")
     } else {
-        "install it, or correct the check".to_owned()
+        mend(nearest(&pod.matching.to_string(), &names).or(nearest(namespace, &namespaces)))
     };
     findings.add(
         "missing-daemonset",

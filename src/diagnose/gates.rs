@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::autoscalers::Pool;
-use super::install::Release;
+use super::install::{Origin, Release};
 use super::node::GatedNode;
 use super::{Cluster, Findings};
 use crate::gate::file::FileGate;
@@ -77,6 +77,11 @@ pub fn find(cluster: &Cluster, nodes: &[GatedNode<'_>], findings: &mut Findings)
                 message,
                 "restore the file, with `helm upgrade` if the chart made it",
             );
+        }
+        if let Origin::Planned(planned) = &release.origin {
+            for problem in &planned.misreadings {
+                add_warning(&problem.to_string(), release.object(), findings);
+            }
         }
         for source in release.gates().iter().flat_map(|file| &file.gates) {
             let gate = source
@@ -222,17 +227,20 @@ fn warn(declared: &Declared<'_>, cluster: &Cluster, findings: &mut Findings) {
         }
         seen.push(place);
         for warning in warnings::of(&declared.gate, &setting) {
-            // A warning is the cause, then the fix.
-            let text = &warning.message;
-            let (message, fix) = text
-                .rsplit_once("; ")
-                .unwrap_or((text, "change the gate or the chart's values"));
-            let message = format!("gate {}: {message}", declared.gate.name);
+            let text = format!("gate {}: {}", declared.gate.name, warning.message);
             let object = match &pool {
                 Some(pool) if text.contains("NodePool's") => format!("nodepool/{pool}"),
                 _ => declared.object(),
             };
-            findings.add("gate-warning", object, message, fix);
+            add_warning(&text, object, findings);
         }
     }
+}
+
+/// A warning is the cause, then the fix.
+fn add_warning(text: &str, object: String, findings: &mut Findings) {
+    let (message, fix) = text
+        .rsplit_once("; ")
+        .unwrap_or((text, "change the gate or the chart's values"));
+    findings.add("gate-warning", object, message, fix);
 }

@@ -53,6 +53,7 @@ pub struct Planned {
     pub admission_policy: Option<bool>,
     pub mutating_policy: Option<bool>,
     pub tolerate: Vec<Tolerate>,
+    pub misreadings: Vec<Problem>,
 }
 
 /// An entry of the chart's `tolerate`.
@@ -131,6 +132,7 @@ impl Release {
                     .iter()
                     .map(tolerate)
                     .collect::<Result<_, Problem>>()?,
+                misreadings: values.misreadings,
             }),
             install: values.install,
             file: Some(Ok(values.file)),

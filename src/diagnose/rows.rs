@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::gate::taint::{NO_TAINT, STARTUP_PREFIX, is_startup_key, status_key};
-use crate::gate::ungated::has_misspelt_prefix;
+use crate::gate::taint::{NO_TAINT, READINESS_PREFIX, STARTUP_PREFIX, is_startup_key, status_key};
+use crate::gate::ungated::{are_alike, has_misspelt_prefix};
 use crate::gate::{AGENT, Allow, Mode, Taint, TaintPattern, Variables, parse, sources};
 use crate::human;
 use crate::model::state::{Record, State};
@@ -178,7 +178,9 @@ pub fn of(node: &Node, annotation_prefix: &str) -> Vec<Row> {
     let unnamed = |taint: &&Taint| !gates.keys().any(|gate| names(gate, taint));
     for taint in node.spec.taints.iter().filter(unnamed) {
         let name = taint.key.strip_prefix(STARTUP_PREFIX).unwrap_or_default();
-        let for_startup = is_startup_key(&taint.key);
+        let is_a_slip = |own: &TaintPattern| are_alike(&own.key, &taint.key);
+        let for_startup = is_startup_key(&taint.key)
+            || (taint.key.starts_with(READINESS_PREFIX) && gates.values().any(is_a_slip));
         rows.push(match has_reported {
             _ if has_misspelt_prefix(&taint.key) => no_gate(
                 name,

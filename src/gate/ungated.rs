@@ -67,7 +67,7 @@ pub fn has_misspelt_prefix(key: &str) -> bool {
 }
 
 /// Compares prefixes and names apart, or a long prefix would make any two names alike.
-fn are_alike(one: &str, other: &str) -> bool {
+pub fn are_alike(one: &str, other: &str) -> bool {
     let (one, other) = (split(one), split(other));
     similarity(one.0, other.0) >= ALIKE && similarity(one.1, other.1) >= ALIKE
 }

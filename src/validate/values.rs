@@ -4,11 +4,11 @@ use std::str::FromStr;
 
 use super::{Findings, Install, Setting, Spelling, helm};
 use crate::gate::fields::Field;
-use crate::gate::file::GatesFile;
+use crate::gate::file::{GatesFile, SELECTOR};
 use crate::gate::problem::nearest;
 use crate::gate::table::Table;
 use crate::gate::yaml::{Node, Value};
-use crate::gate::{Allow, Problem, kind};
+use crate::gate::{Allow, Gate, Problem, kind};
 
 /// Keys that only the chart's values have at their top level.
 const CERTAIN: &[&str] = &[
@@ -48,6 +48,8 @@ pub struct Values {
     pub tree: Node,
     pub file: GatesFile,
     pub install: Install,
+    /// Each value that Helm would change on its way to the agent.
+    pub misreadings: Vec<Problem>,
 }
 
 pub fn is_named_for_values(file_name: &str) -> bool {
@@ -103,14 +105,16 @@ impl Values {
     pub fn read(tree: &Node) -> Result<Self, Problem> {
         let mut findings = Findings::default();
         let install = install(tree, &mut findings);
-        match findings.problems.into_iter().next() {
-            Some((_, problem)) => Err(problem),
-            None => Ok(Self {
-                tree: tree.clone(),
-                file: gates_file(tree)?,
-                install,
-            }),
+        if let Some((_, problem)) = findings.problems.into_iter().next() {
+            return Err(problem);
         }
+        let file = gates_file(tree)?;
+        Ok(Self {
+            tree: tree.clone(),
+            misreadings: helm::misreadings(tree, &file.gates),
+            file,
+            install,
+        })
     }
 }
 
@@ -125,7 +129,13 @@ pub fn examine(tree: &Node, complete: bool, setting: &Setting, findings: &mut Fi
     if let Ok(file) = &mut file {
         // A gate with no `checks` only changes one that the other values declare.
         let is_whole = |gate: &Node| similar(gate, &["checks"]).next().is_some();
-        file.gates.retain(|gate| complete || is_whole(&gate.tree));
+        let known = [Gate::NAMES, &[SELECTOR]].concat();
+        for change in (file.gates).extract_if(.., |gate| !complete && !is_whole(&gate.tree)) {
+            let name = format!("gate {}", change.name);
+            if let Err(problem) = Field::new(&name, &change.tree).fields(&known) {
+                findings.error(problem);
+            }
+        }
         for problem in helm::misreadings(tree, &file.gates) {
             findings.warn(problem);
         }

@@ -104,6 +104,19 @@ fn found(output: &Output) -> Vec<String> {
     findings.iter().map(spell).collect()
 }
 
+/// Makes each finding's fix.
+fn run_commands(cluster: &Cluster, output: &Output) {
+    let kubectl = cluster.kubectl();
+    for finding in items(&output.json()["findings"]) {
+        let line = text(&finding["command"]).replacen("kubectl", "\"$0\"", 1);
+        bash(&line)
+            .arg(kubectl.get_program())
+            .envs(environment_of(&kubectl))
+            .run()
+            .succeeds();
+    }
+}
+
 fn on(id: &str, node: &Node) -> String {
     format!("{id} node/{}", node.name)
 }
@@ -305,20 +318,59 @@ fn the_printed_patch_gives_an_awaited_daemon_set_its_tolerations() {
         ]
     );
 
-    let kubectl = cluster.kubectl();
-    for finding in items(&output.json()["findings"]) {
-        let line = text(&finding["command"]).replacen("kubectl", "\"$0\"", 1);
-        bash(&line)
-            .arg(kubectl.get_program())
-            .envs(environment_of(&kubectl))
-            .run()
-            .succeeds();
-    }
+    run_commands(&cluster, &output);
     assert_eq!(found(&planned(&cluster, &values)), [""; 0]);
     assert_eq!(
         cluster.get(&own)["spec"]["template"]["spec"]["tolerations"][0]["key"],
         "own"
     );
+}
+
+#[test]
+fn gates_that_keep_out_each_others_daemon_sets_are_found_but_one_that_only_delays_is_not() {
+    let cluster = empty_cluster();
+    let names = ["one", "two", "three"];
+    let tainted = |node: NodeBuilder, name| node.taint(&startup_taint(name));
+    let _node = names
+        .into_iter()
+        .fold(linux_node(&cluster), tainted)
+        .create();
+    let mut values = json!({"gates": {"three": label_gate()}});
+    for name in &names[..2] {
+        let own = json!({"tolerations": [{"key": startup_taint(name), "operator": "Exists"}]});
+        workload(&cluster, "DaemonSet", "default", name, own);
+        let pod = json!({"namespace": "default", "daemonSet": name});
+        values["gates"][name] = json!({"checks": [{"pod": pod}]});
+    }
+    let output = planned(&cluster, &values).says(&format!(
+        "default/one does not tolerate {}, so",
+        startup_taint("two")
+    ));
+    assert_eq!(found(&output).len(), 2);
+    run_commands(&cluster, &output);
+    assert_eq!(found(&planned(&cluster, &values)), [""; 0]);
+}
+
+#[test]
+fn tolerate_does_not_cover_the_taint_of_a_gate_in_an_annotation() {
+    let cluster = empty_cluster();
+    let gate = json!({"checks": [{"pod": {"namespace": "default", "daemonSet": "cache"}}]});
+    let _node = linux_node(&cluster).gated("annotated", gate).create();
+    workload(&cluster, "DaemonSet", "default", "cache", json!({}));
+    let values = json!({"tolerate": [{"namespace": "default", "name": "cache"}]});
+    let findings = found(&planned(&cluster, &values));
+    assert!(findings.contains(&"missing-toleration daemonset/default/cache".to_owned()));
+}
+
+#[test]
+fn a_value_that_helm_would_change_is_found() {
+    let cluster = empty_cluster();
+    let node = linux_node(&cluster).label("driver", "550.90");
+    let _node = node.taint(&startup_taint("a")).create();
+    let output = doctor(&cluster)
+        .args(["--output=json", "--values=-"])
+        .run_with_input("gates: {a: {nodeSelector: {driver: 550.90}, checks: [label: ready]}}");
+    assert_eq!(found(&output.says("`550.9`")), ["gate-warning values"]);
 }
 
 #[test]
@@ -373,6 +425,10 @@ fn a_daemon_sets_check_awaits_only_what_its_selector_names() {
     }
     for (check, expected) in [
         (json!("all"), None),
+        (
+            json!({"namespaces": ["kube-sytem"]}),
+            Some("missing-daemonset gate/data"),
+        ),
         (
             json!({"selector": "tier=node", "except": ["default/excepted"]}),
             Some("missing-toleration daemonset/default/awaited"),

@@ -465,6 +465,15 @@ fn where_an_agent_reports_a_taint_or_an_annotation_that_it_passes_over_is_no_gat
             Node::builder().taint("startup-taint.cluster-autoscaler.k8s.io/a"),
             "",
         ),
+        (
+            Node::builder()
+                .gate(
+                    "a",
+                    "{taint: readiness.k8s.io/imagenet, checks: [label: a]}",
+                )
+                .taint("readiness.k8s.io/imagnet"),
+            "",
+        ),
     ] {
         let node = told(node, &[("a", "Released", "fine")]).create();
         assert_eq!(

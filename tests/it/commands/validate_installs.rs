@@ -90,6 +90,10 @@ fn values_that_others_add_to_are_not_blamed_for_what_they_lack() {
     ] {
         strictly(&file).succeeds().says("valid, 1 gate");
     }
+    let misspelt = "values: {gates: {b: {timout: 1h}}}\n  valuesFrom: [name: more]";
+    validate(&flux("nodegate", misspelt))
+        .exits(1)
+        .says("timout");
 }
 
 #[test]
@@ -265,6 +269,8 @@ fn helm_refuses_a_misspelt_gate_by_name() {
         ("checks: [anyOf: [file: {pth: /a}]]", "pth"),
         ("checks: [file: /a], mode: continous", "mode"),
         ("checks: [file: /a], timeout: 90", "timeout"),
+        ("checks: [file: /a], timeout: 2d", "timeout"),
+        ("checks: [file: /a], autoTaint: maybe", "autoTaint"),
         ("checks: [file: relative]", "file"),
         (
             "checks: [file: /a], nodeSelector: {matchLabels: {}, matchExpresions: []}",
