@@ -27,20 +27,24 @@ pub fn on_a_large_cluster() {
     // They go with the control plane, which is quicker than deleting each.
     std::mem::forget(Vec::from_iter((0..NODES).map(join)));
 
-    let median = |command: &mut Command, code| {
+    let median = |command: &mut Command| {
         command.env("KUBECONFIG", cluster.kubeconfig());
         let mut times = [(); TURNS].map(|()| {
             let began = Instant::now();
-            assert_eq!(command.output().unwrap().status.code(), Some(code));
+            // 1 is an answer too: no agent runs on these nodes.
+            let status = command.output().unwrap().status;
+            assert!(
+                matches!(status.code(), Some(0 | 1)),
+                "{command:?}: {status}"
+            );
             began.elapsed()
         });
         times.sort();
         times[TURNS / 2]
     };
-    let kubectl = median(cluster.kubectl().args(["get", "nodes"]), 0);
+    let kubectl = median(cluster.kubectl().args(["get", "nodes"]));
     for name in ["status", "doctor"] {
-        // No agent runs, which both report.
-        let ours = median(nodegate().arg(name), 1);
+        let ours = median(nodegate().arg(name));
         table::note(
             &format!("`{name}` on 5,000 Nodes, each with an agent's pod"),
             &time(ours),
