@@ -1,5 +1,6 @@
 //! DaemonSets that a gate waits for, and whose pod can never come.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
@@ -106,13 +107,18 @@ fn examine(
     lacking: &mut Lacking,
     findings: &mut Findings,
 ) {
+    // The taint of any other gate goes by itself, so it only delays the pod.
+    let lasting = LazyCell::new(|| {
+        let stuck = stuck_behind(gate, node, all).into_iter();
+        Vec::from_iter(stuck.flat_map(|gate| held_with(gate, node)))
+    });
     for (index, daemon_set) in awaited_by(gate, node, all) {
-        // The taint of any other gate goes by itself, so it only delays the pod.
-        let stuck = stuck_behind(gate, node, all);
-        for taint in stuck.into_iter().flat_map(|gate| held_with(gate, node)) {
-            if !daemon_set.placement().tolerates(&taint) {
+        for taint in &*lasting {
+            if !daemon_set.placement().tolerates(taint) {
                 let keys = lacking.entry(index).or_default();
-                keys.entry(taint.key).or_default().insert(gate.name.clone());
+                keys.entry(taint.key.clone())
+                    .or_default()
+                    .insert(gate.name.clone());
             }
         }
     }
