@@ -254,8 +254,19 @@ fn a_change_in_an_ignored_file_is_activity() {
     assert_ne!(observed.attempt(false).activity, before);
 }
 
+/// The process has one inotify queue, so its overflow reaches every test's watches. A test that
+/// must lose no event reads this, and one that floods the queue writes it.
+pub(super) static EVENT_QUEUE: std::sync::RwLock<()> = std::sync::RwLock::new(());
+
 #[test]
 fn a_flood_of_events_loses_nothing() {
+    // A writer that waited in line would block a test that reads twice.
+    let _alone = loop {
+        match EVENT_QUEUE.try_write() {
+            Ok(alone) => break alone,
+            Err(_) => std::thread::sleep(Duration::from_millis(10)),
+        }
+    };
     let (dir, spec) = listed(&line("a", &vec![7; LARGE]));
     let mut observed = Observed::new(spec);
     observed.until(Outcome::Fail, "a is missing");

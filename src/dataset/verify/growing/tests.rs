@@ -1,12 +1,14 @@
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::{LockResult, RwLockReadGuard};
 use std::time::{Duration, Instant, SystemTime};
 
 use rustix::fs::{FallocateFlags, fallocate};
 
 use super::*;
 use crate::dataset::checksum::Algorithm;
+use crate::dataset::tests::EVENT_QUEUE;
 
 const CHUNK: usize = 256 * 1024;
 const CHUNKS: usize = 24;
@@ -22,6 +24,7 @@ struct Download {
     path: PathBuf,
     writer: Option<File>,
     _dir: tempfile::TempDir,
+    _no_flood: LockResult<RwLockReadGuard<'static, ()>>,
 }
 
 impl Download {
@@ -42,6 +45,7 @@ impl Download {
             writer: Some(File::create(&path).unwrap()),
             path,
             _dir: dir,
+            _no_flood: EVENT_QUEUE.read(),
         };
         download.follow(local);
         download
