@@ -76,8 +76,10 @@ pub enum Change {
     Unlabel(String),
     /// Swapping a gate's startup taint for its status taint.
     Swap,
-    /// Setting or lifting the scale-down protection.
-    Protection,
+    /// Setting the scale-down protection.
+    Protect,
+    /// Lifting it.
+    Unprotect,
     /// Nothing but the state annotation.
     State,
     Conditions,

@@ -26,9 +26,14 @@ pub fn decide(
     let mut next = next_state(gates, snapshot, history, &draft);
     let mut annotations = BTreeMap::new();
     if let Some(protect) = protection::decide(gates, snapshot, history, &draft) {
-        match draft.room_for(&Change::Protection, history, snapshot.now) {
+        let change = if protect {
+            Change::Protect
+        } else {
+            Change::Unprotect
+        };
+        match draft.room_for(&change, history, snapshot.now) {
             Ok(()) => {
-                draft.changes.push(Change::Protection);
+                draft.changes.push(change);
                 annotations.insert(SCALE_DOWN_DISABLED, protect.then(|| "true".to_owned()));
                 next.protecting = protect;
             }

@@ -1,8 +1,8 @@
 //! Timeouts, their clocks, and scale-down protection.
 
 use super::world::*;
-use crate::model::Outcome;
 use crate::model::state::{ANNOTATION, SCALE_DOWN_DISABLED};
+use crate::model::{ApiError, Outcome};
 
 #[test]
 fn hold_says_so_and_still_releases_on_a_pass() {
@@ -259,6 +259,22 @@ fn a_sixty_minute_download_is_protected_until_the_write_that_releases_it() {
             !node.spec.taints.is_empty()
         );
     }
+}
+
+#[test]
+fn the_release_lifts_a_protection_that_was_set_by_a_write_whose_reply_was_lost() {
+    let mut world = World::holding("timeout: 90m, protectFromScaleDown: true");
+    while world.agents[0].in_flight.is_none() {
+        world.advance(SECOND);
+        world.deliver(0);
+        world.think(0);
+    }
+    world.send(0, Some(ApiError::Unreachable("lost".into())));
+    assert_eq!(world.protection(), Some("true"));
+
+    // The release comes sooner than that write would be tried again.
+    world.pass("a").run(SECOND / 10).expect_taints(&[]);
+    assert_eq!(world.protection(), None);
 }
 
 #[test]
