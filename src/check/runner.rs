@@ -214,6 +214,10 @@ impl Repeater {
         let facts_moved =
             self.check.kind.reads_cluster() && self.context.facts.borrow().changed > last.finished;
         let on_time = last.counted + interval;
+        if woken && last.verdict.outcome == Outcome::Pending {
+            // Its work in the background is done, and a release may wait for nothing else.
+            return on_time.min(last.started + WAKE_SPACING);
+        }
         if woken || facts_moved {
             // A costly probe rests for as long as it worked.
             return on_time

@@ -232,6 +232,17 @@ async fn a_wake_up_during_an_attempt_is_not_lost() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_costly_probe_that_was_pending_is_attempted_as_soon_as_it_wakes() {
+    let rig = Rig::new("{file: /a, interval: 1h}");
+    tell(0, Outcome::Pending, 3000);
+    rig.until(3050).await;
+    tell(0, Outcome::Pass, 0);
+    puppet(0).wake.notify_one();
+    rig.until(9000).await;
+    assert_eq!(rig.attempts(0), [0, 3050]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn new_facts_wake_only_the_checks_that_read_them() {
     let rig = Rig::new("label: gpu, anyOf: [file: /a, label: gpu], file: /a");
     rig.until(200).await;
