@@ -39,8 +39,10 @@ impl WallTime {
 }
 
 /// While this stays the same, the file's contents are taken to be the same.
+///
+/// An array, because that is hashed in one piece, and a scan hashes one for each listed file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Identity(FileId, u64, WallTime, WallTime);
+pub struct Identity([u64; 5]);
 
 /// Device and inode.
 pub type FileId = (u64, u64);
@@ -81,7 +83,9 @@ impl Stat {
     }
 
     pub fn identity(&self) -> Identity {
-        Identity(self.id, self.size, self.mtime, self.ctime)
+        let (device, inode) = self.id;
+        let (mtime, ctime) = (self.mtime.0 as u64, self.ctime.0 as u64);
+        Identity([device, inode, self.size, mtime, ctime])
     }
 
     pub fn is_file(&self) -> bool {

@@ -137,6 +137,12 @@ impl Manifest {
         self.find_hashed(path, self.hash(path))
     }
 
+    /// As [`Self::find`], and several times as fast if the entry is the one at `guess`.
+    pub fn find_with_guess(&self, path: &[u8], guess: usize) -> Option<usize> {
+        let is_right = guess < self.len() && self.path(guess) == path;
+        is_right.then_some(guess).or_else(|| self.find(path))
+    }
+
     /// Whether a directory named like a downloader's staging area has listed files in it.
     pub fn lists_staging_directory(&self, path: &[u8]) -> bool {
         let in_it = |index| {

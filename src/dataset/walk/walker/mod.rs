@@ -103,6 +103,8 @@ pub struct Walker<'a> {
     pub due: Vec<Due>,
     /// Read once for each batch.
     now: Option<Now>,
+    /// Files are mostly downloaded in their list's order, and so are met in that order by inode.
+    next_entry: usize,
     reads_on_sight: bool,
     /// The part of the present task that went on reading files.
     reading: Duration,
@@ -152,6 +154,7 @@ impl<'a> Walker<'a> {
             summary: Summary::default(),
             due: Vec::new(),
             now: None,
+            next_entry: 0,
             reads_on_sight: false,
             reading: Duration::ZERO,
             filesystem: None,
@@ -219,7 +222,7 @@ impl<'a> Walker<'a> {
         }
         let mut scope = folder.scope;
         scope.ignored = scope.ignored || self.walk.ignore.matches(path);
-        let listed = self.entry_of(path);
+        let listed = self.find_entry(path);
         let new_entry = || listed.filter(|(results, index)| results.is_new_and_unread(*index));
         let opened =
             (self.reads_on_sight && kind == FileType::RegularFile && new_entry().is_some())

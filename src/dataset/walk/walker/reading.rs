@@ -20,9 +20,11 @@ use crate::fs::stat::{Stat, WallTime};
 type Entry<'a> = (&'a Results, usize);
 
 impl<'a> Walker<'a> {
-    pub(super) fn entry_of(&self, path: &[u8]) -> Option<Entry<'a>> {
+    pub(super) fn find_entry(&mut self, path: &[u8]) -> Option<Entry<'a>> {
         let results = self.walk.results?;
-        Some((results, results.manifest.find(path)?))
+        let index = results.manifest.find_with_guess(path, self.next_entry)?;
+        self.next_entry = index + 1;
+        Some((results, index))
     }
 
     /// Tells the results of a listed file, and verifies or queues it if it is due.
@@ -128,7 +130,7 @@ impl<'a> Walker<'a> {
     }
 
     pub(super) fn note_dangling_link(&mut self, path: &[u8], scope: Scope) {
-        if let Some((results, index)) = self.entry_of(path) {
+        if let Some((results, index)) = self.find_entry(path) {
             results.observe_dangling_link(index);
         } else if self.walk.inspected.is_some() && !scope.uncounted && format::is_binary(path) {
             (self.summary.inspection).note_defect(path, Defect::DanglingLink);
