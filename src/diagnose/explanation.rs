@@ -10,7 +10,7 @@ use super::rows::{self, NO_AGENT, Row, Urgency};
 use super::{Cluster, Finding, Findings, agents, awaited, taints};
 use crate::gate::sources::DEFAULT_ANNOTATION_PREFIX;
 use crate::gate::{AGENT, Effect, Taint};
-use crate::model::{Node, Reason, ready_label_key};
+use crate::model::{Node, Reason, UNREGISTERED, ready_label_key};
 
 /// The owners of well-known taints, by the start of the key, and what each taint means.
 const KNOWN_TAINTS: [(&str, &str, &str); 11] = [
@@ -50,7 +50,7 @@ const KNOWN_TAINTS: [(&str, &str, &str); 11] = [
         "removed when the machine is set up and running",
     ),
     (
-        "karpenter.sh/unregistered",
+        UNREGISTERED,
         "Karpenter",
         "removed when it has registered the Node",
     ),

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Findings;
 use super::node::GatedNode;
-use crate::gate::taint::{READINESS_PREFIX, STARTUP_PREFIX};
+use crate::gate::taint::STARTUP_PREFIX;
 use crate::gate::ungated::{Mistake, has_misspelt_prefix};
 use crate::gate::{Gate, Taint};
 use crate::model::Reason;
@@ -39,9 +39,7 @@ pub fn find(nodes: &[GatedNode<'_>], findings: &mut Findings) {
             else {
                 continue;
             };
-            let is_refused =
-                node.karpenter_pool().is_some() && !taint.key.starts_with(READINESS_PREFIX);
-            let fix = if gate.auto_taint && is_refused {
+            let fix = if gate.auto_taint && node.node.karpenter_forbids_auto_taint(&taint.key) {
                 "under Karpenter, autoTaint adds only a key under readiness.k8s.io/. Give the gate such a `taint`, or list the taint in the NodePool's startupTaints"
             } else if gate.auto_taint {
                 "autoTaint has no race only with the chart's mutating policy, and for labels that the kubelet registers. Otherwise add the taint to the node pool"

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::objects::{Metadata, Node, Object};
+use super::objects::{Metadata, Node, Object, UNREGISTERED};
 use crate::gate::{Effect, Taint, TaintPattern};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -152,7 +152,7 @@ impl Placement {
 pub fn is_temporary(taint: &Taint) -> bool {
     let joining_or_leaving = [
         "node.cloudprovider.kubernetes.io/uninitialized",
-        "karpenter.sh/unregistered",
+        UNREGISTERED,
         "karpenter.sh/disrupted",
         "ToBeDeletedByClusterAutoscaler",
     ];

@@ -17,7 +17,7 @@ pub use fingerprint::{Fingerprint, FingerprintState, Fingerprints, Recall};
 pub use images::Images;
 pub use objects::{
     CONDITION_PREFIX, Condition, CsiNode, Metadata, NODE_POOL_LABEL, Node, NodeEvent, Object, Pod,
-    PodStatus, ResourceSlice, ready_label_key,
+    PodStatus, ResourceSlice, UNREGISTERED, ready_label_key,
 };
 pub use plan::{
     Action, ApiError, Change, DELETING_NODE, Event, NodePatch, Plan, REPLACING_NODE, Run, RunId,

@@ -11,6 +11,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Images;
+use crate::gate::taint::READINESS_PREFIX;
 use crate::gate::{Taint, Variables};
 
 /// A gate's condition has the type `nodegate.dev/<name>`.
@@ -18,6 +19,8 @@ pub const CONDITION_PREFIX: &str = "nodegate.dev/";
 
 /// Karpenter puts it on each of its Nodes, with the name of the NodePool.
 pub const NODE_POOL_LABEL: &str = "karpenter.sh/nodepool";
+/// Karpenter puts the startup taints back in the patch that removes this taint.
+pub const UNREGISTERED: &str = "karpenter.sh/unregistered";
 
 /// A gate's ready label has the key `ready.nodegate.dev/<name>`. Every label under it is ours.
 const READY_LABEL_PREFIX: &str = "ready.nodegate.dev/";
@@ -131,6 +134,13 @@ impl Node {
 
     pub fn has_taint(&self, key: &str) -> bool {
         self.spec.taints.iter().any(|taint| taint.key == key)
+    }
+
+    /// Whether Karpenter would start node after node if `autoTaint` gave this one such a taint.
+    pub fn karpenter_forbids_auto_taint(&self, key: &str) -> bool {
+        let is_karpenters =
+            self.metadata.labels.contains_key(NODE_POOL_LABEL) || self.has_taint(UNREGISTERED);
+        is_karpenters && !key.starts_with(READINESS_PREFIX)
     }
 
     /// The conditions that agents wrote, each with the name of its gate.

@@ -8,8 +8,8 @@ use super::obstacle::{Delay, Obstacle};
 use super::{Draft, GatePlan, History, Snapshot};
 use crate::gate::Taint;
 use crate::gate::taint::READINESS_PREFIX;
+use crate::model::Change;
 use crate::model::state::{self, Phase};
-use crate::model::{Change, NODE_POOL_LABEL, Node};
 
 /// An older node that is not ready has probably been ready before.
 const JOINS_WITHIN: SignedDuration = SignedDuration::from_mins(15);
@@ -76,26 +76,19 @@ fn forbidden(taint: &Taint, snapshot: &Snapshot<'_>, history: &History) -> Optio
     let is_new = created.is_some_and(|at| snapshot.now.wall.duration_since(at) < JOINS_WITHIN);
     // What this process wrote to say that its first try failed does not rule out the second.
     let has_had_agent = history.has_had_agent && !history.owed_taints.contains(&taint.key);
-    Some(
-        if is_karpenters(node) && !taint.key.starts_with(READINESS_PREFIX) {
-            format!(
-                "Karpenter would start node after node for a key that is not under {READINESS_PREFIX}; use such a key, or list the taint in the NodePool's startupTaints"
-            )
-        } else if snapshot.is_being_deleted() {
-            "the Node is being deleted".to_owned()
-        } else if !JOINING_TAINTS.iter().any(|key| node.has_taint(key)) {
-            "the agent came too late: the node is already taking pods".to_owned()
-        } else if !is_new {
-            "the agent came too late: the Node is over 15 minutes old".to_owned()
-        } else if has_had_agent {
-            "the gate came too late: an agent has already reported on the Node".to_owned()
-        } else {
-            return None;
-        },
-    )
-}
-
-fn is_karpenters(node: &Node) -> bool {
-    node.metadata.labels.contains_key(NODE_POOL_LABEL)
-        || node.has_taint(super::release::UNREGISTERED)
+    Some(if node.karpenter_forbids_auto_taint(&taint.key) {
+        format!(
+            "Karpenter would start node after node for a key that is not under {READINESS_PREFIX}; use such a key, or list the taint in the NodePool's startupTaints"
+        )
+    } else if snapshot.is_being_deleted() {
+        "the Node is being deleted".to_owned()
+    } else if !JOINING_TAINTS.iter().any(|key| node.has_taint(key)) {
+        "the agent came too late: the node is already taking pods".to_owned()
+    } else if !is_new {
+        "the agent came too late: the Node is over 15 minutes old".to_owned()
+    } else if has_had_agent {
+        "the gate came too late: an agent has already reported on the Node".to_owned()
+    } else {
+        return None;
+    })
 }

@@ -79,8 +79,7 @@ impl Header {
         let other_checksum = others
             .find(|name| words.iter().any(|word| word.starts_with(name)))
             .filter(|_| digests.is_empty());
-        let describes_files = size.is_some() || !digests.is_empty();
-        let path = match describes_files {
+        let path = match size.is_some() || !digests.is_empty() {
             true => find(&PATHS).or(find(&VAGUE_PATHS)),
             false => find(&PATHS).filter(|&column| is_plain_title(&titles[column])),
         };

@@ -11,10 +11,7 @@ use super::readiness::{self, Recheck};
 use super::{Draft, GatePlan, History, Snapshot};
 use crate::gate::{Mode, OnTimeout, Taint};
 use crate::model::state::Phase;
-use crate::model::{Change, Outcome};
-
-/// Karpenter puts the startup taints back in the patch that removes this one.
-pub const UNREGISTERED: &str = "karpenter.sh/unregistered";
+use crate::model::{Change, Outcome, UNREGISTERED};
 
 /// Something that waits for checks to pass: a taint's removal, a ready label, or the record of a
 /// gate whose taint the Node does not have.
