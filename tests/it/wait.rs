@@ -18,6 +18,7 @@ fn it_prints_plain_lines_and_ends_when_every_gate_passes() {
     let data = Data::new();
     let gate = |name: &str| json!({"checks": [{"file": data.path(name), "name": name}]});
     let waiting = wait_for(&json!({"gates": {"first": gate("a"), "second": gate("b")}}));
+    waiting.await_log("first: a");
     waiting.await_log("second: b");
     data.write("a", "");
     assert!(waiting.await_log("Pass").contains("first: a"));

@@ -68,12 +68,12 @@ fn a_message_that_keeps_changing_is_written_three_times_and_then_once_a_minute()
     let began = Instant::now();
     let (proxy, _agent) = watched(&node);
 
-    eventually("many messages", || server.hits() >= 40);
-    let writes = proxy.matching(Request::is_status_patch).len() as u64;
-    assert!(
-        (2..=4 + began.elapsed().as_secs() / 60).contains(&writes),
-        "{writes}"
-    );
+    let writes = || proxy.matching(Request::is_status_patch).len() as u64;
+    eventually("a second message", || writes() >= 2);
+    let hits = server.hits();
+    eventually("many messages", || server.hits() >= hits + 40);
+    let writes = writes();
+    assert!(writes <= 4 + began.elapsed().as_secs() / 60, "{writes}");
 
     server.answer(200);
     await_released(&node);

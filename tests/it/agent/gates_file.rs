@@ -58,7 +58,7 @@ fn sighup_reads_the_file_again_even_if_it_looks_unchanged() {
     let agent = Agent::on(&node).gates(file_of(check.gate())).start();
     await_waiting(&node);
     let readings = || agent.logs().matches("read the gates file").count();
-    assert_eq!(readings(), 1);
+    eventually_eq("readings", readings, 1);
 
     agent.signal(Signal::HUP);
     eventually_eq("readings", readings, 2);

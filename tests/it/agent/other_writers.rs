@@ -136,7 +136,7 @@ fn a_taint_whose_gate_comes_late_is_held_throughout() {
 
 #[test]
 fn a_taint_that_someone_removes_just_before_our_patch_is_a_success() {
-    let check = Switch::passing();
+    let check = Switch::failing();
     let node = gated(check.gate());
     let proxy = Proxy::to(cluster());
     let other = node.clone();
@@ -147,6 +147,8 @@ fn a_taint_that_someone_removes_just_before_our_patch_is_a_success() {
     );
     let agent = Agent::on(&node).through(&proxy).start();
 
+    await_waiting(&node);
+    check.pass();
     await_released(&node);
     node.await_event("Released");
     assert_eq!(proxy.matching(changes_taints).len(), 1);

@@ -165,6 +165,8 @@ fn a_gate_that_is_blocked_unusable_or_still_pending_never_times_out() {
     let _agent = Agent::on(&node).values(opted_in()).start();
 
     node.await_reason("blocked", "Blocked");
+    node.await_reason("unusable", "Invalid");
+    node.await_reason("pending", "Waiting");
     failing.await_attempts(20);
     let state = node.get();
     assert_eq!(

@@ -190,7 +190,8 @@ fn a_log_that_nobody_reads_stops_no_release_no_probe_and_no_exit() {
     )
     .unwrap();
     while rustix::io::write(&unread, &[b'x'; 4096]).is_ok() {}
-    let address = TcpListener::bind("127.0.0.1:0")
+    // No other test uses this loopback address, so none can take the port meanwhile.
+    let address = TcpListener::bind("127.97.93.2:0")
         .unwrap()
         .local_addr()
         .unwrap();
