@@ -17,7 +17,7 @@ use super::verify::fingerprint::Keeper;
 use super::verify::queue::Queue;
 use super::verify::results::{Stamp, Tally};
 use super::walk::summary::{Group, Summary};
-use super::walk::{Ignore, Inspection, Walk};
+use super::walk::{Ignore, Inspection, Mode, Walk};
 use super::watch::Watcher;
 use crate::fs::resolve::Fault;
 use crate::fs::stat::{Stat, WallTime};
@@ -185,7 +185,12 @@ impl Scanner {
             // A dataset begins to pass only on a new scan.
             last = Some(assessed);
         }
-        let mut assessed = self.scan_and_assess(&location, last.map(|last| last.scan), true);
+        let is_at_rest = |last: &Assessed| last.schedule.is_at_rest(self.control.news());
+        let mode = match !urgent && last.as_ref().is_some_and(is_at_rest) {
+            true => Mode::Routine,
+            false => Mode::Full,
+        };
+        let mut assessed = self.scan_and_assess(&location, last.map(|last| last.scan), mode);
         if assessed.schedule.passed {
             assessed = self.confirm(&location, assessed)?;
         }
@@ -219,7 +224,7 @@ impl Scanner {
             std::thread::sleep(BETWEEN_STEPS);
         }
         if between_steps || assessed.scan.summary.read_files {
-            assessed = self.scan_and_assess(location, Some(assessed.scan), false);
+            assessed = self.scan_and_assess(location, Some(assessed.scan), Mode::MetadataOnly);
         }
         if !assessed.schedule.passed {
             return Ok(assessed);
@@ -258,16 +263,16 @@ impl Scanner {
         &mut self,
         location: &Location,
         previous: Option<Scan>,
-        may_read_files: bool,
+        mode: Mode,
     ) -> Assessed {
-        let scan = self.scan(location, previous, may_read_files);
+        let scan = self.scan(location, previous, mode);
         // A file that was closed during the walk may have changed after the walk saw it.
         watch::flush();
         let moment = scan.history.began;
         self.assess(scan, moment)
     }
 
-    fn scan(&mut self, location: &Location, previous: Option<Scan>, may_read_files: bool) -> Scan {
+    fn scan(&mut self, location: &Location, previous: Option<Scan>, mode: Mode) -> Scan {
         (self.control).update_news(|news| (news.changed, news.marker) = (false, false));
         let (spec, watcher, control) = (&self.spec, &self.watcher, &self.control);
         let loading_began = Instant::now();
@@ -284,7 +289,7 @@ impl Scanner {
             location,
             ignore: &self.ignore,
             results: self.queue().map(|queue| &**queue.results()),
-            may_read_files,
+            mode,
             inspected: spec.inspect.then_some(inspected),
             watcher: Some(watcher),
             control,

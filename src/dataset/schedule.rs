@@ -58,6 +58,11 @@ impl Schedule {
         self.names <= CHEAP_SCAN
     }
 
+    /// Whether it passed, and nothing suggests that another scan would find otherwise.
+    pub fn is_at_rest(&self, news: News) -> bool {
+        self.passed && !news.changed
+    }
+
     /// Whether an attempt that is not urgent may answer from the last scan.
     pub fn may_reuse_scan(&self, news: News, now: Instant) -> bool {
         let changed = news.changed || self.file_due.is_some_and(|due| due <= now);

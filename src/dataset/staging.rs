@@ -9,7 +9,7 @@ use super::control::Control;
 use super::location::Location;
 use super::schedule::{CHEAP_SCAN, IDLE};
 use super::walk::summary::{Group, Summary};
-use super::walk::{Ignore, Walk};
+use super::walk::{Ignore, Mode, Walk};
 use crate::fs::resolve::{Dir, Fault, Resolver, as_bytes};
 use crate::gate::kind::dataset::Dataset;
 use crate::human;
@@ -87,7 +87,7 @@ fn summarise(
         location: &Location::find(&spec, allowed_roots)?,
         ignore: &Ignore::new(&[]),
         results: None,
-        may_read_files: false,
+        mode: Mode::MetadataOnly,
         inspected: None,
         watcher: None,
         control,

@@ -543,3 +543,23 @@ fn a_costly_dataset_that_passes_rests_until_it_changes_or_is_needed() {
     fs::remove_file(dir.path().join("filler-7")).unwrap();
     assert_eq!(observed.attempt(false).outcome, Outcome::Fail);
 }
+
+#[test]
+fn a_routine_scan_finds_a_change_that_sends_no_event() {
+    // Listed in another order than they are made in, so that the walk guesses their entries wrongly.
+    let names = Vec::from_iter((0..600).map(|number| number.to_string()));
+    let lines = names.iter().rev().map(|name| line(name, name.as_bytes()));
+    let (dir, spec) = listed(&String::from_iter(lines));
+    for name in &names {
+        fs::write(dir.path().join(name), name).unwrap();
+    }
+    let elsewhere = tempdir().unwrap();
+    let link = elsewhere.path().join("link");
+    fs::hard_link(dir.path().join("599"), &link).unwrap();
+    let mut observed = Observed::new(spec);
+    observed.until(Outcome::Pass, "600 proved by checksum");
+    assert_eq!(observed.attempt(false).outcome, Outcome::Pass);
+
+    fs::write(link, "damaged").unwrap();
+    observed.until(Outcome::Fail, "599 does not match");
+}

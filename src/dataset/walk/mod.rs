@@ -33,12 +33,21 @@ pub struct Walk<'a> {
     pub location: &'a Location,
     pub ignore: &'a Ignore,
     pub results: Option<&'a Results>,
-    /// Whether new small files may be verified as they are met.
-    pub may_read_files: bool,
+    pub mode: Mode,
     /// With `inspect`, what the last walk found.
     pub inspected: Option<&'a Inspection>,
     pub watcher: Option<&'a Watcher>,
     pub control: &'a Control,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// On every core. New small files are verified as they are met.
+    Full,
+    /// The same on one thread, which takes less CPU time and leaves the cores to the workload.
+    Routine,
+    /// On every core, and no file is read.
+    MetadataOnly,
 }
 
 /// What the threads of one walk share.
@@ -49,6 +58,10 @@ struct Shared {
 }
 
 impl Walk<'_> {
+    fn may_read_files(&self) -> bool {
+        self.mode != Mode::MetadataOnly
+    }
+
     /// Also gives the listed files that are due to be read.
     pub fn run(&self) -> (Summary, Vec<Due>) {
         let _earlier_watches = self.watcher.map(Watcher::take_watches);

@@ -17,7 +17,7 @@ use super::filesystem::Filesystem;
 use super::pool::{Stack, Worker};
 use super::summary::{Group, Summary};
 use super::temporary::{self, Temporary};
-use super::{Shared, Walk};
+use super::{Mode, Shared, Walk};
 use crate::dataset::verify::queue::Due;
 use crate::dataset::verify::read::Reader;
 use crate::dataset::verify::results::{Notice, Now, Results};
@@ -123,7 +123,7 @@ impl Worker for Walker<'_> {
         let began = Instant::now();
         self.now = self.walk.results.map(Results::now);
         self.reads_on_sight =
-            self.walk.may_read_files && began - self.shared.began < READ_ON_SIGHT_FOR;
+            self.walk.may_read_files() && began - self.shared.began < READ_ON_SIGHT_FOR;
         match task {
             Task::Enter {
                 parent,
@@ -142,7 +142,9 @@ impl Worker for Walker<'_> {
     }
 
     fn wants_more_threads(&self) -> bool {
-        self.summary.names >= NAMES_FOR_ONE_THREAD
+        // One thread could take minutes over a network, and a last look would wait behind it.
+        let is_remote = matches!(self.filesystem, Some((_, Filesystem::Remote)));
+        self.summary.names >= NAMES_FOR_ONE_THREAD && (self.walk.mode != Mode::Routine || is_remote)
     }
 }
 

@@ -117,7 +117,7 @@ impl<'a> Walker<'a> {
         if is_read_anyway || inspection.recall(earlier, path, stat) {
             return;
         }
-        if !self.walk.may_read_files {
+        if !self.walk.may_read_files() {
             inspection.unread = Some(path.to_vec());
             return;
         }
