@@ -38,10 +38,7 @@ pub fn after_a_reboot() {
         let agent = prepared.start();
         let took = stage.next_release() - began;
         let read = Usage { pid: agent.pid() }.bytes_read();
-        node.await_state("a fingerprint", |state| {
-            let stored = state.annotation("nodegate.dev/state");
-            stored.is_some_and(|stored| stored.contains("fingerprints"))
-        });
+        await_fingerprint(&node);
         (took, read)
     };
     let (verifying, _) = run_until_released();
@@ -62,25 +59,44 @@ pub fn after_a_reboot() {
     table::row("read in that time", &mib(most_read), "", "", goal, met);
 }
 
+fn await_fingerprint(node: &Node) {
+    node.await_state("a fingerprint", |state| {
+        let stored = state.annotation("nodegate.dev/state");
+        stored.is_some_and(|stored| stored.contains("fingerprints"))
+    });
+}
+
 /// The CPU that a large tree takes once it passes. Each window has room for a scan or more.
 pub fn passing_at_rest() {
+    /// The longest rest, and the time for the scan after it.
+    const ONE_REST: Duration = Duration::from_secs(310);
+    /// One scan's CPU time varies by half on a shared machine, so this many agents each make one.
+    const AGENTS: u32 = 5;
     let (stage, data) = (Stage::new(), tempfile::tempdir().unwrap());
     let dataset =
         |files: u64| json!({"dataset": {"path": data.path(), "minFiles": files, "quietFor": "0s"}});
-    let measure = |work, gate, reason, window: Duration, goal: f64| {
-        let node = stage.cluster.node().gated(GATE, gate).create();
-        let agent = Agent::on(&node).allow_path(data.path()).start();
-        node.await_reason(GATE, reason);
-        // The first scan is not part of the rest.
-        sleep(Duration::from_secs(5));
-        let usage = Usage { pid: agent.pid() };
-        let before = usage.cpu_time();
+    let measure = |work, gate: Value, await_rest: fn(&Node), window: Duration, goal: f64| {
+        // One after the other, so that their later scans do not fall together either.
+        let start = |_| {
+            let node = stage.cluster.node().gated(GATE, gate.clone()).create();
+            let agent = Agent::on(&node).allow_path(data.path()).start();
+            await_rest(&node);
+            // The first scan is not part of the rest.
+            sleep(Duration::from_secs(5));
+            (agent, node)
+        };
+        let agents = Vec::from_iter((0..AGENTS).map(start));
+        let cpu_times = || (agents.iter()).map(|(agent, _)| Usage { pid: agent.pid() }.cpu_time());
+        let before = Vec::from_iter(cpu_times());
         keep_cached(data.path(), window);
-        let cpu = usage.cpu_time() - before;
-        let percent = 100.0 * cpu.div_duration_f64(window);
+        let mut used = Vec::from_iter(cpu_times().zip(before).map(|(now, before)| now - before));
+        used.sort();
+        let mean = used.iter().sum::<Duration>() / AGENTS;
+        let [least, most] = [used[0], used[used.len() - 1]].map(time);
+        let percent = 100.0 * mean.div_duration_f64(window);
         table::row(
             work,
-            &format!("{} of CPU in {}", time(cpu), time(window)),
+            &format!("{} of CPU in {window:?} ({least} to {most})", time(mean)),
             "",
             &format!("{percent:.2}% of a core"),
             &format!("under {goal}%"),
@@ -91,7 +107,7 @@ pub fn passing_at_rest() {
     measure(
         "100,000 files pass, and the gate waits for something else",
         json!({"checks": [dataset(100_000), {"label": "gpu"}]}),
-        "Waiting",
+        |node| _ = node.await_reason(GATE, "Waiting"),
         Duration::from_secs(120),
         2.0,
     );
@@ -99,8 +115,17 @@ pub fn passing_at_rest() {
     measure(
         "a `continuous` gate at rest on 1,000,000 files",
         json!({"mode": "continuous", "checks": [dataset(1_000_000)]}),
-        "Released",
-        Duration::from_secs(320),
+        |node| _ = node.await_reason(GATE, "Released"),
+        ONE_REST,
+        1.0,
+    );
+    let listed = json!({"dataset": {"path": data.path(), "manifest": "SHA256SUMS"}});
+    list_files(data.path(), 0..1000);
+    measure(
+        "the same, with a checksum list",
+        json!({"mode": "continuous", "checks": [listed]}),
+        await_fingerprint,
+        ONE_REST,
         1.0,
     );
 }
@@ -126,4 +151,12 @@ fn fill(dir: &Path, folders: std::ops::Range<u32>) {
             File::create(folder.join(file.to_string())).unwrap();
         }
     }
+}
+
+/// Writes the checksum list of what [`fill`] made.
+fn list_files(dir: &Path, folders: std::ops::Range<u32>) {
+    let digest = &hex::encode(Sha256::digest([]));
+    let lines = |folder| (0..1000).map(move |file| format!("{digest}  {folder}/{file}\n"));
+    let list = String::from_iter(folders.flat_map(lines));
+    fs::write(dir.join("SHA256SUMS"), list).unwrap();
 }

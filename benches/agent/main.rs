@@ -1,6 +1,6 @@
 //! The agent's benchmarks, against a real API server and under the chart's admission policy.
 //!
-//! `make bench-agent` runs them all in about 25 minutes, most of it at rest. `ONLY` picks
+//! `make bench-agent` runs them all in about 35 minutes, most of it at rest. `ONLY` picks
 //! one of `release`, `start`, `wait`, `reboot`, `passing`, `fleet`, `daemonsets`, `commands`
 //! and `rest`.
 

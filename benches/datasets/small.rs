@@ -18,7 +18,7 @@ pub fn verified_then_stalled(bench: &Bench, dir: &Path) {
     let nodegate = &bench.nodegate;
     data::tree(dir, bench.scaled(200), 1024);
     let [ours, coreutils] = best_of(
-        5,
+        11,
         [&|| nodegate.check(dir, BY_MANIFEST), &|| {
             run::sha256sum(dir)
         }],
