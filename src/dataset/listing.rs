@@ -58,7 +58,7 @@ impl Listing {
         let (list, memory) = self.source.read(spec, location)?;
         let heritage = std::mem::take(&mut self.heritage);
         let mut ledger = Ledger::new(list, memory, spec.verify, heritage);
-        if ledger.list.is_receipt() {
+        if ledger.list.is_receipt {
             let boot = resources::boot_id();
             let take = |text: &mut dyn BufRead| ledger.take_receipt(text, &boot).is_ok();
             if let Err(reason) = self.source.read_again(spec, location, take) {
@@ -102,7 +102,7 @@ impl Listing {
         // A marker that is yet to come will be newer than the list, too.
         let is_marked =
             spec.marker.is_some() && location.marked_at().is_none_or(|at| at >= stat.mtime);
-        if spec.manifest()?.sha256.is_some() || list.is_index() || list.is_receipt() || is_marked {
+        if spec.manifest()?.sha256.is_some() || list.is_index || list.is_receipt || is_marked {
             return None;
         }
         // A link is created and never closed. A new hard link moves only the ctime.

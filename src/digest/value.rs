@@ -45,10 +45,11 @@ impl From<Digest<'_>> for DigestBuf {
 impl DigestBuf {
     pub fn hex(scheme: Scheme, hex: &[u8]) -> Result<Self, String> {
         let mut bytes = [0; Algorithm::LONGEST_DIGEST];
-        if decode_hex(hex, &mut bytes[..scheme.digest_len()]) {
+        let digits = scheme.digest_len() * 2;
+        if hex.len() == digits && faster_hex::hex_decode(hex, &mut bytes[..digits / 2]).is_ok() {
             return Ok(Self { scheme, bytes });
         }
-        let (name, digits) = (scheme.name(), scheme.digest_len() * 2);
+        let name = scheme.name();
         Err(format!("a {name} checksum is {digits} hex digits"))
     }
 
@@ -83,26 +84,4 @@ impl DigestBuf {
             bytes: &self.bytes[..self.scheme.digest_len()],
         }
     }
-}
-
-/// By table: the `hex` crate branches on each digit, which took most of the time to read a list.
-fn decode_hex(hex: &[u8], digest: &mut [u8]) -> bool {
-    const INVALID: u8 = 0xff;
-    static VALUES: [u8; 256] = {
-        let mut values = [INVALID; 256];
-        let mut value = 0;
-        while value < 16 {
-            values[b"0123456789abcdef"[value] as usize] = value as u8;
-            values[b"0123456789ABCDEF"[value] as usize] = value as u8;
-            value += 1;
-        }
-        values
-    };
-    let mut all_bits = 0;
-    for (byte, &[high, low]) in digest.iter_mut().zip(hex.as_chunks().0) {
-        let (high, low) = (VALUES[usize::from(high)], VALUES[usize::from(low)]);
-        all_bits |= high | low;
-        *byte = high << 4 | low;
-    }
-    hex.len() == digest.len() * 2 && all_bits != INVALID
 }

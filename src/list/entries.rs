@@ -9,15 +9,6 @@ use super::expected::Expected;
 /// What an entry costs beside its bytes: its record, the index, and what a dataset keeps of it.
 const ENTRY_OVERHEAD: usize = 96;
 
-/// The forms of list that a dataset treats in a way of their own.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Kind {
-    #[default]
-    Other,
-    Index,
-    Receipt,
-}
-
 #[derive(Default)]
 pub struct List {
     /// Each entry's path and then what is expected of it, end to end. Millions of small
@@ -31,7 +22,9 @@ pub struct List {
     checksummed: usize,
     total_size: Option<u64>,
     pub(super) stripped: Vec<u8>,
-    pub(super) kind: Kind,
+    /// It is a model's index of shards.
+    pub is_index: bool,
+    pub is_receipt: bool,
 }
 
 struct Record {
@@ -92,15 +85,6 @@ impl List {
     /// What was taken off each path: nothing, or a directory and its `/`.
     pub fn stripped(&self) -> &[u8] {
         &self.stripped
-    }
-
-    /// Whether it is a model's index of shards.
-    pub fn is_index(&self) -> bool {
-        self.kind == Kind::Index
-    }
-
-    pub fn is_receipt(&self) -> bool {
-        self.kind == Kind::Receipt
     }
 
     pub(super) fn memory(&self) -> usize {

@@ -3,12 +3,12 @@
 //! [`form`] tells the forms apart. Each gives its entries to the [`builder`], which packs them into
 //! a [`List`]. Nothing here opens a file: what depends on the disk comes in as [`Spellings`].
 
-pub mod bounded_json;
 mod builder;
 mod choice;
 mod entries;
 mod expected;
 mod form;
+pub mod json;
 mod options;
 mod path;
 mod problem;

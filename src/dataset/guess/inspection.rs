@@ -132,7 +132,7 @@ fn read_index(mut file: &File, path: &[u8], stat: &Stat) -> Option<Arc<List>> {
         ..Options::default()
     };
     let list = List::read(file.take(stat.size), &options, &mut Spellings::default());
-    list.ok().filter(List::is_index).map(Arc::new)
+    list.ok().filter(|list| list.is_index).map(Arc::new)
 }
 
 fn key(path: &[u8], stat: &Stat) -> u64 {

@@ -73,7 +73,7 @@ impl Ledger {
         let expected = self.list.expected(index);
         let is_safetensors = self.list.path(index).ends_with(b".safetensors");
         // A model's index has its shards' headers checked whatever `verify` says.
-        let is_inspected = verify != Verify::Exists || (self.list.is_index() && is_safetensors);
+        let is_inspected = verify != Verify::Exists || (self.list.is_index && is_safetensors);
         let (proof, count) = match expected.size {
             _ if !expected.digests.is_empty() => (Proof::Checksum, &mut self.proof.checksum),
             Some(_) => (Proof::Size, &mut self.proof.size),

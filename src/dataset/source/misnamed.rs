@@ -44,7 +44,7 @@ pub fn find_misnamed(ledger: &Ledger, location: &Location) -> Option<String> {
 
     let (folder, name) = path.split_at(memchr::memrchr(b'/', path).map_or(0, |at| at + 1));
     let is_alike = |other: &&Vec<u8>| {
-        other.eq_ignore_ascii_case(name) || is_other_build(name, other, list.is_index())
+        other.eq_ignore_ascii_case(name) || is_other_build(name, other, list.is_index)
     };
     let names = if folder.is_empty() {
         tops

@@ -1,10 +1,7 @@
 //! A table's header: which column has the path, the size and the checksum.
 
-use std::io::Read;
-
-use csv::{ByteRecord, ReaderBuilder};
-
 use super::hints::{Hints, KNOWN, LOOKALIKES};
+use super::rows::Rows;
 use crate::digest::{Algorithm, DigestBuf, Scheme};
 
 /// Titles of the path column, best first, in lower case with only letters and digits.
@@ -45,7 +42,7 @@ const SCHEMES: [Scheme; 11] = [
 /// Which column has what.
 pub struct Header {
     pub delimiter: u8,
-    pub titles: ByteRecord,
+    pub titles: Vec<Vec<u8>>,
     pub path: usize,
     pub size: Option<usize>,
     /// Best first. With no scheme, the `algorithm` column or the cell itself tells it.
@@ -67,9 +64,10 @@ impl Header {
     }
 
     fn split(line: &[u8], delimiter: u8) -> Option<Self> {
-        let mut titles = reader(line, delimiter).into_byte_records().next()?.ok()?;
-        titles.trim();
-        let words: Vec<String> = titles.iter().map(simplify).collect();
+        let mut rows = Rows::new(delimiter);
+        let cells = rows.push(line).ok()??;
+        let titles = Vec::from_iter(cells.iter().map(|cell| cell.trim_ascii().to_vec()));
+        let words: Vec<String> = cells.into_iter().map(simplify).collect();
         let find = |names: &[&str]| {
             let column = |name| words.iter().position(|word| word == name);
             names.iter().find_map(column)
@@ -187,12 +185,4 @@ fn simplify(title: &[u8]) -> String {
     let kept = title.iter().filter(|byte| byte.is_ascii_alphanumeric());
     kept.map(|byte| char::from(byte.to_ascii_lowercase()))
         .collect()
-}
-
-pub fn reader<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
-    ReaderBuilder::new()
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .from_reader(text)
 }

@@ -8,6 +8,7 @@ mod lines;
 mod objects;
 mod oci;
 mod receipt;
+mod rows;
 mod table;
 mod unsupported;
 

@@ -1,28 +1,30 @@
 //! The listings of object stores: `aws s3api list-objects-v2`, `rclone lsjson` and
 //! `gcloud storage objects list`.
 
-use std::fmt;
+use std::collections::BTreeMap;
 
-use serde::de::{Error, IgnoredAny, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use super::unsupported;
-use crate::digest::{Algorithm, DigestBuf, Scheme};
+use crate::digest::Algorithm::{self, Blake3, Md5, Sha1, Sha256, Sha512};
+use crate::digest::{DigestBuf, Scheme};
 use crate::list::builder::{Builder, Entry};
 use crate::list::problem::Problem;
 
 const CUT_SHORT: &str = "the listing says that it was cut short; \
     list again without `--max-items`, `--max-keys` or `--no-paginate`";
-const DELIMITED: &str =
-    "the listing leaves out what is in its folders; list again without `--delimiter`";
 const NOT_RECURSIVE: &str = "the listing has folders, and nothing that is in them; \
     list again with `rclone lsjson -R --files-only --hash`";
+/// Strongest first.
+const RCLONE_HASHES: [Algorithm; 5] = [Sha256, Blake3, Sha512, Sha1, Md5];
 
 /// One element of a listing. Each tool has its own key for the name, which tells them apart.
 #[derive(Deserialize)]
 pub struct Object {
     #[serde(alias = "Size")]
-    size: Option<Size>,
+    size: Option<Value>,
 
     #[serde(rename = "Key")]
     s3_key: Option<String>,
@@ -34,7 +36,7 @@ pub struct Object {
     #[serde(rename = "IsDir", default)]
     rclone_is_dir: bool,
     #[serde(rename = "Hashes")]
-    rclone_hashes: Option<Box<Hashes>>,
+    rclone_hashes: Option<BTreeMap<String, Option<String>>>,
 
     // The aliases are the API's own names, which gcloud prints with `--raw`.
     #[serde(rename = "name")]
@@ -57,62 +59,11 @@ pub struct Object {
     url: Option<IgnoredAny>,
 }
 
-/// The Cloud Storage API gives numbers as strings, and some scripts give them as `1024.0`.
-enum Size {
-    Bytes(u64),
-    /// rclone's -1.
-    Unknown,
-    Invalid,
-}
-
-impl<'de> Deserialize<'de> for Size {
-    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-        json.deserialize_any(SizeVisitor)
-    }
-}
-
-struct SizeVisitor;
-
-impl Visitor<'_> for SizeVisitor {
-    type Value = Size;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a size")
-    }
-
-    fn visit_u64<E>(self, size: u64) -> Result<Size, E> {
-        Ok(Size::Bytes(size))
-    }
-
-    fn visit_i64<E>(self, size: i64) -> Result<Size, E> {
-        Ok(size.try_into().map_or(Size::Unknown, Size::Bytes))
-    }
-
-    fn visit_f64<E: Error>(self, size: f64) -> Result<Size, E> {
-        self.visit_str(&size.to_string())
-    }
-
-    fn visit_str<E: Error>(self, size: &str) -> Result<Size, E> {
-        size.parse()
-            .map_or(Ok(Size::Invalid), |size| self.visit_i64(size))
-    }
-}
-
-#[derive(Deserialize)]
-struct Hashes {
-    sha256: Option<String>,
-    blake3: Option<String>,
-    sha512: Option<String>,
-    sha1: Option<String>,
-    md5: Option<String>,
-}
-
 /// What a listing says beside its files.
 #[derive(Default)]
 pub struct Listing {
     pub prefix: Option<String>,
     pub is_cut_short: bool,
-    pub is_delimited: bool,
     /// rclone has listed a folder in which the globs could choose something.
     has_folder: bool,
     is_recursive: bool,
@@ -120,12 +71,8 @@ pub struct Listing {
 
 impl Listing {
     pub fn add(&mut self, object: Object, builder: &mut Builder) -> Result<(), Problem> {
-        let mut entry = Entry::default();
-        match object.size {
-            Some(Size::Bytes(size)) => entry.size = Some(size),
-            Some(Size::Invalid) => return Err("its size is not a whole number of bytes".into()),
-            Some(Size::Unknown) | None => {}
-        }
+        let size = object.size.as_ref().map_or(Ok(None), parse_size)?;
+        let mut entry = Entry::new(b"", size, None);
         let is_gcs =
             object.gcs_bucket.is_some() || object.gcs_md5.is_some() || object.gcs_crc32c.is_some();
         let path = if let Some(key) = &object.s3_key {
@@ -137,22 +84,16 @@ impl Listing {
                 self.has_folder |= builder.options.choice.reaches_into(&format!("{path}/"));
                 return Ok(());
             }
-            if let Some(hashes) = &object.rclone_hashes {
-                entry.digest = first_of([
-                    (Scheme::Plain(Algorithm::Sha256), &hashes.sha256),
-                    (Scheme::Plain(Algorithm::Blake3), &hashes.blake3),
-                    (Scheme::Plain(Algorithm::Sha512), &hashes.sha512),
-                    (Scheme::Plain(Algorithm::Sha1), &hashes.sha1),
-                    (Scheme::Plain(Algorithm::Md5), &hashes.md5),
-                ])?;
-            }
+            let hashes = object.rclone_hashes.unwrap_or_default();
+            let hash = |it: Algorithm| Some((Scheme::Plain(it), hashes.get(it.name())?));
+            entry.digest = first_of(RCLONE_HASHES.into_iter().filter_map(hash))?;
             path
         } else if let Some(name) = object.gcs_name.as_ref().filter(|_| is_gcs) {
             if object.gcs_encoding.as_deref() == Some("gzip") {
                 // It is unpacked on the way down, and the listing describes the packed bytes.
                 entry.min_size = least_unpacked(entry.size.take());
             } else {
-                let md5 = (Scheme::Plain(Algorithm::Md5), &object.gcs_md5);
+                let md5 = (Scheme::Plain(Md5), &object.gcs_md5);
                 entry.digest = first_of([md5, (Scheme::Crc32c, &object.gcs_crc32c)])?;
             }
             name
@@ -169,8 +110,6 @@ impl Listing {
     pub fn finish(self, builder: &mut Builder) -> Result<(), Problem> {
         if self.is_cut_short {
             Err(CUT_SHORT.into())
-        } else if self.is_delimited {
-            Err(DELIMITED.into())
         } else if self.has_folder && !self.is_recursive {
             Err(NOT_RECURSIVE.into())
         } else {
@@ -206,8 +145,19 @@ fn least_unpacked(packed: Option<u64>) -> u64 {
     }
 }
 
-fn first_of<const N: usize>(
-    digests: [(Scheme, &Option<String>); N],
+/// The Cloud Storage API gives a size as a string, some scripts as `1024.0`, and rclone as -1 if
+/// it has none.
+fn parse_size(size: &Value) -> Result<Option<u64>, &'static str> {
+    let whole = match size {
+        Value::String(text) => text.parse().ok(),
+        _ => (size.as_i64()).or_else(|| size.as_f64()?.to_string().parse().ok()),
+    };
+    let whole: i64 = whole.ok_or("its size is not a whole number of bytes")?;
+    Ok(whole.try_into().ok())
+}
+
+fn first_of<'a>(
+    digests: impl IntoIterator<Item = (Scheme, &'a Option<String>)>,
 ) -> Result<Option<DigestBuf>, String> {
     let given = digests.into_iter().find_map(|(scheme, text)| {
         let text = text.as_ref().filter(|text| !text.is_empty())?;

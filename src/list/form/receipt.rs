@@ -3,7 +3,6 @@
 use std::io::BufRead;
 
 use crate::list::builder::{Builder, Entry};
-use crate::list::entries::Kind;
 use crate::list::problem::Problem;
 use crate::list::receipt::{Error, Header};
 
@@ -12,7 +11,7 @@ pub fn read(mut text: impl BufRead, builder: &mut Builder) -> Result<(), Problem
         Error::Io(error) => Problem::unreadable(error),
         other => other.to_string().into(),
     };
-    builder.list.kind = Kind::Receipt;
+    builder.list.is_receipt = true;
     let header = Header::read(&mut text).map_err(problem)?;
     header.entries(text).try_for_each(|file| {
         let file = file.map_err(problem)?;

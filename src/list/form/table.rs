@@ -1,15 +1,13 @@
 //! Reads CSV and TSV with a header, as spreadsheets, PowerShell and scripts save them.
 
-use std::io::{self, BufRead, Read};
+use std::io::BufRead;
 
-use csv::ByteRecord;
-
-use super::header::{Header, reader};
+use super::header::Header;
 use super::hints::Hints;
 use super::lines::Lines;
+use super::rows::Rows;
 use crate::list::builder::{Builder, Entry};
 use crate::list::options::Keep;
-use crate::list::path::{MAX_LINE, TOO_LONG};
 use crate::list::problem::Problem;
 
 const UUID_LEN: usize = 36;
@@ -17,7 +15,7 @@ const OPEN_QUOTE: &str = "the table ends inside a quote: it is cut short, or a `
 
 /// Reads the rows. `lines` has just given the header.
 pub fn read(
-    lines: Lines<impl BufRead>,
+    mut lines: Lines<impl BufRead>,
     header: &Header,
     builder: &mut Builder,
 ) -> Result<(), Problem> {
@@ -27,32 +25,28 @@ pub fn read(
         return Err(Problem::Line(lines.number, cause));
     }
     let hints = Hints::new(builder.options);
-    let rows = Rows {
-        lines,
-        line: Vec::new(),
-        taken: 0,
-        row_length: 0,
-        problem: None,
-    };
-    let mut rows = reader(rows, header.delimiter);
-    let mut row = ByteRecord::new();
-    // The reader is flexible and takes bytes, so it fails only when `Rows` does.
-    while let Ok(true) = rows.read_byte_record(&mut row) {
-        rows.get_mut().row_length = 0;
-        let added = add(&row, header, &hints, builder);
-        added.map_err(|problem| problem.at(rows.get_ref().lines.number))?;
+    let (mut rows, mut line) = (Rows::new(header.delimiter), Vec::new());
+    while lines.next(&mut line)? {
+        let mut take = || match rows.push(&line)? {
+            Some(row) => add(&row, header, &hints, builder),
+            None => Ok(()),
+        };
+        take().map_err(|problem| problem.at(lines.number))?;
+    }
+    if rows.is_in_quote() {
+        return Err(Problem::Line(lines.number, OPEN_QUOTE.into()));
     }
     builder.drop_folders();
-    rows.into_inner().problem.map_or(Ok(()), Err)
+    Ok(())
 }
 
 fn add(
-    row: &ByteRecord,
+    row: &[&[u8]],
     header: &Header,
     hints: &Hints,
     builder: &mut Builder,
 ) -> Result<(), Problem> {
-    let cells = Vec::from_iter(row.iter().map(<[u8]>::trim_ascii));
+    let cells = Vec::from_iter(row.iter().map(|cell| cell.trim_ascii()));
     let is_empty_from = |column| cells.iter().skip(column).all(|cell| cell.is_empty());
     let is_comment = header.titles.len() > 1 && cells[0].starts_with(b"#") && is_empty_from(1);
     if is_empty_from(0) || is_comment || header.titles == cells {
@@ -73,12 +67,13 @@ fn add(
     }
     let size = header.size.map(|column| cells[column]);
     let size = size.filter(|cell| !cell.is_empty()).map(parse_size);
+    let (digest, size) = (digest?, size.transpose()?);
+    // A cell of spaces names no file, even if one has that very name.
     let written = if path.is_empty() {
         path
     } else {
-        &row[header.path]
+        row[header.path]
     };
-    let (digest, size) = (digest?, size.transpose()?);
     let entry = Entry::new(written, size, digest);
     if header.is_gdc && cells[0].len() == UUID_LEN {
         return builder.add_or(entry, &[cells[0], b"/", path].concat());
@@ -108,49 +103,4 @@ fn parse_size(cell: &[u8]) -> Result<u64, &'static str> {
         _ => None,
     }
     .ok_or(NOT_BYTES)
-}
-
-/// Feeds the CSV reader a line at a time, so that line numbers are right for every line ending,
-/// and a quote that is never closed cannot make a row of the whole file.
-struct Rows<R> {
-    lines: Lines<R>,
-    line: Vec<u8>,
-    taken: usize,
-    row_length: usize,
-    problem: Option<Problem>,
-}
-
-impl<R: BufRead> Rows<R> {
-    fn next_line(&mut self) -> Result<(), Problem> {
-        self.taken = 0;
-        if !self.lines.next(&mut self.line)? {
-            // Every line is given an ending, so only a quote can keep a row open until now.
-            return match self.row_length {
-                0 => Ok(()),
-                _ => Err(Problem::Line(self.lines.number, OPEN_QUOTE.into())),
-            };
-        }
-        // Blank lines between rows belong to no row.
-        self.row_length += self.line.len() + usize::from(self.row_length > 0);
-        if self.row_length > MAX_LINE {
-            let cause = format!("{TOO_LONG}; a quote above it may not be closed");
-            return Err(Problem::Line(self.lines.number, cause));
-        }
-        self.line.push(b'\n');
-        Ok(())
-    }
-}
-
-impl<R: BufRead> Read for Rows<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.taken == self.line.len()
-            && let Err(problem) = self.next_line()
-        {
-            self.problem = Some(problem);
-            return Err(io::ErrorKind::InvalidData.into());
-        }
-        let read = (&self.line[self.taken..]).read(buffer)?;
-        self.taken += read;
-        Ok(read)
-    }
 }

@@ -177,7 +177,7 @@ fn an_index_gives_each_shard_once() {
         ["1.safetensors", "2.bin"]
     );
     let list = read_as(&options("m.index.json"), index).unwrap();
-    assert!(list.is_index());
+    assert!(list.is_index);
     assert_eq!(
         entries("weights.json", index),
         ["1.safetensors -", "2.bin -"]
