@@ -73,7 +73,7 @@ fn manifest(input: &[u8]) {
             file_name,
             dataset_paths: &["/data".into()],
             own_paths: &[file_name.into()],
-            max_entries: 100,
+            max_entries: Some(100),
             ..Options::default()
         };
         if is_narrow {

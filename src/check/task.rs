@@ -95,7 +95,7 @@ async fn walk(paths: Vec<PathBuf>, context: Context) -> Walk {
     let began = Instant::now();
     let key = format!("progressFrom {paths:?}");
     let walked = threads::run(key, move |_| {
-        dataset::activity(&paths, context.allowed_roots())
+        dataset::activity(paths, context.allowed_roots())
     })
     .await;
     Walk {

@@ -3,47 +3,56 @@
 //! A dataset begins to pass only on a new scan that read no file, and that found every listed file
 //! as it was when it was proved.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::control::{Control, Request};
-use super::guess::{Group, History, Inspection};
-use super::ledger::{Inheritance, Keeper};
+use super::context::Context;
+use super::guess::{Group, History, Inspector};
+use super::ledger::{Keeper, Ledger};
 use super::listing::Listing;
 use super::reason::Reason;
-use super::scan::{self, Ignore, Mode};
-use super::schedule::{News, Phase, Schedule};
-use super::source::{Location, Version, find_misnamed};
+use super::scan::{Plan, scan};
+use super::schedule::{Phase, Schedule};
+use super::source::{Location, find_misnamed};
 use super::staging::Staging;
-use super::verdict::{Evidence, Meter, Reasons, Report, Scan};
-use super::verify::Verifier;
+use super::verdict::{self, Evidence, Meter, Reasons, Report, Scan};
 use super::watch::Watcher;
 use crate::fs::resolve::Fault;
 use crate::fs::stat::{Stat, WallTime};
 use crate::fs::watch;
-use crate::gate::kind::dataset::Dataset;
-use crate::model::{Outcome, Progress, Verdict};
+use crate::human;
+use crate::model::{Outcome, Verdict};
 
 /// A downloader shows no temporary file for a moment between two files, and aria2 gives a file its
 /// full size a few milliseconds before it makes its control file. inotify wakes us just then.
 const BETWEEN_STEPS: Duration = Duration::from_millis(200);
+/// Longer than the coarsest tick of file times, within which even a finished file is read again.
+const KEEPS_CHANGING_AFTER: Duration = Duration::from_secs(3);
 /// Other checks give descriptors back within moments, so an attempt that finds none waits up to
 /// so many milliseconds before each of its further tries.
 const SHORTAGE_PAUSES: [u64; 8] = [20, 50, 100, 200, 400, 800, 1600, 1600];
 
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Request {
+    /// A decision waits for the answer, so no earlier scan may stand in.
+    pub urgent: bool,
+    /// The gate has let the node go, so a workload may be writing in the directory.
+    pub released: bool,
+}
+
 /// What a dataset's thread keeps from one attempt to the next.
+#[derive(Default)]
 pub struct Observer {
-    spec: Dataset,
-    allowed_roots: Option<Vec<PathBuf>>,
-    ignore: Ignore,
-    control: Arc<Control>,
+    context: Arc<Context>,
     watcher: Watcher,
     listing: Listing,
     fingerprint: Keeper,
+    inspector: Inspector,
     /// `None` before the first attempt, and while the directory cannot be reached.
     last: Option<Look>,
     has_passed: bool,
+    /// When a scan first failed to confirm a pass, if every scan since has had files to read.
+    behind_since: Option<Instant>,
     meter: Meter,
     staging: Staging,
 }
@@ -51,7 +60,6 @@ pub struct Observer {
 /// A scan, and what followed from it and from the ledger.
 struct Look {
     scan: Scan,
-    version: Version,
     reasons: Reasons,
     report: Report,
     schedule: Schedule,
@@ -63,33 +71,23 @@ impl Observer {
         self.has_passed |= request.released;
         let mut verdict = match self.look_despite_shortages(request.urgent) {
             Ok(look) => self.conclude(look, began),
-            Err(mut reason) => {
-                let is_under_way = !self.has_passed && reason.allow_for_download();
-                Verdict {
-                    progress: Some(Progress::default()),
-                    activity: Some(activity_of_waiting(is_under_way)),
-                    ..reason.into()
-                }
-            }
+            Err(reason) => Reasons::new(Some(reason), self.has_passed).verdict(None),
         };
-        verdict.fingerprint = self.fingerprint.report();
-        let roots = self.allowed_roots.as_deref();
-        (self.staging).add_to(
-            verdict,
-            &self.spec.progress_from,
-            roots,
-            request.urgent,
-            &self.control,
-        )
+        if matches!(verdict.outcome, Outcome::Fail | Outcome::Pending) {
+            verdict = self.staging.add_to(verdict, &self.context, request.urgent);
+        }
+        verdict.fingerprint = self.fingerprint.report(&self.context);
+        verdict
     }
 
     fn look_despite_shortages(&mut self, urgent: bool) -> Result<Look, Reason> {
         let mut found = self.look(urgent);
         for longest in SHORTAGE_PAUSES {
-            let ran_short = found
-                .as_ref()
-                .map_or_else(|it| it.is_shortage, |it| it.reasons.ran_short());
-            if !ran_short || !self.control.step() {
+            let ran_short = match &found {
+                Ok(look) => look.reasons.all.iter().any(|reason| reason.is_shortage),
+                Err(reason) => reason.is_shortage,
+            };
+            if !ran_short || !self.context.control.step() {
                 break;
             }
             self.last = found.ok();
@@ -101,118 +99,101 @@ impl Observer {
 
     /// Finds the dataset, and judges it by the last scan or by a new one.
     fn look(&mut self, urgent: bool) -> Result<Look, Reason> {
-        self.control.step();
+        let (context, mut last) = (self.context.clone(), self.last.take());
+        let was_passing = last.as_ref().is_some_and(Look::passes);
+        context.control.step();
         watch::flush();
-        let mut last = self.last.take();
-        let has_passed_last = last.as_ref().is_some_and(Look::passes);
-        self.control.update_news(|news| {
+        context.control.update_news(|news| {
             // A read that ends while the dataset passes may have found damage.
-            news.changed = last.is_some() && (news.changed || (news.verified && has_passed_last));
+            news.changed = last.is_some() && (news.changed || (news.verified && was_passing));
             (news.verified, news.flushed) = (false, false);
         });
-        (self.watcher).watch_for_root(&self.spec, self.allowed_roots.as_deref());
-        let location = self.find()?;
+        self.watcher.watch_for_root(&context);
+        let location = Location::find(&context)?;
 
-        if let Some(old) = last.take_if(|last| !urgent && self.may_reuse(last, &location)) {
-            if old.passes() {
-                return Ok(old);
-            }
-            let scanned = (old.version, old.schedule.scan_ended);
-            let look = self.judge(old.scan, scanned, Instant::now());
-            if !look.passes() {
+        if let Some(old) = last.take_if(|last| !urgent && last.may_stand_for(&location)) {
+            // Files may have been verified since, which only a new scan can make a pass of.
+            let look = if was_passing {
+                old
+            } else {
+                self.judge(old.scan, Instant::now())
+            };
+            if was_passing || !look.passes() {
                 return Ok(look);
             }
             last = Some(look);
         }
-        let is_at_rest = has_passed_last && !urgent && !self.control.news().changed;
-        let mode = if is_at_rest {
-            Mode::Routine
-        } else {
-            Mode::Full
-        };
-        let look = self.scan_and_judge(&location, last.map(|last| last.scan), mode);
+        let is_routine = was_passing && !urgent && !context.control.news().changed;
+        let look = self.scan(&location, last.map(|last| last.scan.history), is_routine);
         if look.scan.summary.names == 0 && Stat::of(&location.root.fd).is_ok_and(|it| it.deleted) {
-            return Err(Location::lost(&self.spec.path, Fault::DeletedMount));
+            return Err(Location::lost(&context.spec.path, Fault::DeletedMount));
         }
-        if look.passes() {
-            self.confirm(&location, look)
-        } else {
-            Ok(look)
+        match look.passes() {
+            true => self.confirm(&location, look),
+            false => Ok(look),
         }
     }
 
-    fn scan_and_judge(&mut self, location: &Location, previous: Option<Scan>, mode: Mode) -> Look {
-        (self.control).update_news(|news| (news.changed, news.marker) = (false, false));
-        let loading = Instant::now();
-        (self.listing).refresh(&self.spec, location, &mut self.watcher);
-        if let Some(ledger) = self.listing.ledger() {
-            self.fingerprint.restore(ledger, location.finder());
+    fn scan(&mut self, location: &Location, history: Option<History>, is_routine: bool) -> Look {
+        let (context, loading) = (location.context, Instant::now());
+        context
+            .control
+            .update_news(|news| (news.changed, news.marker) = (false, false));
+        self.listing.refresh(location, &mut self.watcher);
+        let ledger = self.listing.ledger();
+        if let Some(ledger) = ledger {
+            self.fingerprint.restore(ledger, location);
         }
         let began = (Instant::now(), WallTime::now());
-        let nothing = Inspection::default();
-        let inspected = (previous.as_ref()).map_or(&nothing, |scan| &scan.summary.inspection);
-        let mut summary = scan::scan(&scan::Plan {
+        let mut summary = scan(&Plan {
             location,
-            ignore: &self.ignore,
-            mode,
-            verifier: self.listing.verifier(),
-            append_only: self.spec.append_only,
-            inspected: self.spec.inspect.then_some(inspected),
+            verifier: self.listing.verifier.as_ref(),
+            inspector: context.spec.inspect.then_some(&self.inspector),
             watcher: Some(&self.watcher),
-            control: &self.control,
+            is_routine,
         });
         summary.cost += began.0 - loading;
-        if summary.inspection.unread.is_some() {
-            self.control.update_news(|news| news.changed = true);
-        }
+        self.behind_since.take_if(|_| summary.first_read.is_none());
+        let misnamed = ledger.and_then(|ledger| find_misnamed(ledger, location));
         // A file that was closed during the scan may have changed after the scan saw it.
         watch::flush();
         let heard = self.watcher.heard_of_list();
-        let writing = (!self.has_passed).then(|| self.listing.writing(&self.spec, location, heard));
-        let writing = writing.flatten().inspect(|it| {
-            let written = Stat {
-                ctime: it.stat.mtime,
-                ..it.stat
-            };
-            summary.groups[Group::List].add(location.list_name.as_bytes(), &written);
-        });
-        let ended = Instant::now();
+        let writing = (!self.has_passed).then(|| self.listing.writing(location, heard));
+        if let Some(Some(list)) = writing {
+            summary.groups[Group::List].mark(location.list_name.as_bytes(), list.written);
+        }
         let scan = Scan {
-            history: History::after(previous.map(|it| it.history), &summary, began, ended),
+            history: History::after(history, &summary, began, Instant::now()),
             summary,
-            marker: location.marker,
-            writing,
-            misnamed: (self.listing.ledger()).and_then(|it| find_misnamed(it, location)),
+            inspection: self.inspector.finish_scan(),
+            version: location.version,
+            list_problem: self.listing.problem.clone(),
+            writing: writing.flatten(),
+            misnamed,
+            doubt: None,
         };
-        self.judge(scan, (location.version(), ended), began.0)
+        self.judge(scan, began.0)
     }
 
     /// Applies the rules to a scan and to the ledger as it is now, with ages as at `moment`.
-    fn judge(
-        &mut self,
-        scan: Scan,
-        (version, scan_ended): (Version, Instant),
-        moment: Instant,
-    ) -> Look {
+    fn judge(&mut self, scan: Scan, moment: Instant) -> Look {
         let evidence = Evidence {
-            spec: &self.spec,
+            spec: &self.context.spec,
             scan: &scan,
-            listed: self.listing.listed(),
+            listed: self.listing.verifier.as_ref().map(|it| it.status()),
             moment,
             has_passed: self.has_passed,
         };
-        let (reasons, report) = (Reasons::of(&evidence), Report::of(&evidence));
-        let tally = evidence.listed().map(|listed| &listed.tally);
-        if let Some(tally) = tally {
-            self.fingerprint.review(tally);
-        }
+        let (reasons, report) = (verdict::reasons(&evidence), Report::of(&evidence));
+        let tally = evidence.listed.map(|listed| listed.tally);
+        tally.inspect(|tally| self.fingerprint.review(tally));
         let schedule = Schedule {
             phase: match reasons.outcome() {
                 Outcome::Pass => Phase::Passing,
-                _ if !version.marked => Phase::AwaitsMarker,
+                _ if scan.version.marked_at().is_none() => Phase::AwaitsMarker,
                 _ => Phase::Waiting,
             },
-            scan_ended,
+            scan_ended: scan.history.ended,
             cost: scan.summary.cost,
             names: scan.summary.names + tally.map_or(0, |tally| tally.total),
             file_due: tally.and_then(|tally| tally.due),
@@ -220,7 +201,6 @@ impl Observer {
         };
         Look {
             scan,
-            version,
             reasons,
             report,
             schedule,
@@ -229,28 +209,46 @@ impl Observer {
 
     /// Scans again where the scan that passed may be out of date already.
     fn confirm(&mut self, location: &Location, mut look: Look) -> Result<Look, Reason> {
-        let between_steps = self.may_be_between_steps(location, &look.scan);
+        let between_steps = self.may_be_between_steps(&look.scan);
         if between_steps {
             std::thread::sleep(BETWEEN_STEPS);
         }
-        if between_steps || !look.scan.summary.reading.is_zero() {
-            look = self.scan_and_judge(location, Some(look.scan), Mode::MetadataOnly);
+        if between_steps || look.scan.summary.first_read.is_some() {
+            look = self.scan(location, Some(look.scan.history), false);
         }
-        let now = self.find()?;
-        if let Some(fault) = now.shortage() {
-            return Err(Location::lost(&self.spec.path, fault));
+        let change = Location::find(location.context)?
+            .version
+            .change_from(&location.version);
+        let read_again = look.scan.summary.first_read.as_deref().map(human::name);
+        look.scan.doubt = change.or(read_again.map(|name| {
+            let behind_since = self.behind_since.get_or_insert_with(Instant::now);
+            match behind_since.elapsed() >= KEEPS_CHANGING_AFTER {
+                true => Reason::fail(format!("{name} is still being written")),
+                false => Reason::pending(format!("inspecting {name}")),
+            }
+        }));
+        if look.scan.doubt.is_none() {
+            return Ok(look);
         }
-        // A scan that was told to stop has not seen everything.
-        if look.passes() && (now.version() != look.version || self.control.is_stopped()) {
-            const CHANGED: &str = "the directory, marker or manifest changed during the scan";
-            look.reasons.add(match now.has_same_contents(location) {
-                true => Reason::pending(CHANGED),
-                false => Reason::fail(CHANGED),
-            });
-            look.schedule.phase = Phase::Waiting;
-            self.control.update_news(|news| news.changed = true);
-        }
-        Ok(look)
+        self.context.control.note_change();
+        let moment = look.scan.history.began;
+        Ok(self.judge(look.scan, moment))
+    }
+
+    /// Data that has only just changed, after the marker, shows a downloader still at work.
+    fn may_be_between_steps(&self, scan: &Scan) -> bool {
+        let changed = scan.summary.data_changed;
+        let age = WallTime::now().since(changed);
+        let is_new = age < BETWEEN_STEPS + scan.history.began.elapsed();
+        let has_checksums = self
+            .listing
+            .ledger()
+            .is_some_and(|it| it.list.has_checksums());
+        scan.version
+            .marked_at()
+            .is_some_and(|marked| changed > marked)
+            && (is_new || scan.summary.untrusted_times)
+            && !(has_checksums || self.has_passed)
     }
 
     /// Gives the verdict of an attempt that started at `began`, and keeps the look for the next.
@@ -258,90 +256,36 @@ impl Observer {
         let history = look.scan.history;
         if look.passes() {
             self.has_passed = true;
-            if let Some(ledger) = self.listing.ledger().cloned()
-                && self.fingerprint.wants_one(&ledger)
-                && let Ok(location) = self.find()
-            {
-                self.fingerprint.make(ledger, location.finder());
+            if let Some(ledger) = self.listing.ledger() {
+                self.fingerprint.make_if_wanted(ledger, &self.context);
             }
         } else {
-            (self.meter).measure(&mut look.report, history.began, Instant::now());
+            self.meter
+                .measure(&mut look.report, history.began, Instant::now());
             // A tree that has just changed is likely to change again.
             if history.has_just_changed() && !look.schedule.is_cheap() {
-                self.control.update_news(|news| news.changed = true);
+                self.context.control.note_change();
             }
         }
-        let activity = [
-            look.scan.summary.activity,
-            self.listing.verifier().map_or(0, Verifier::activity),
-            activity_of_waiting(look.reasons.is_under_way),
-        ];
-        let verdict = Verdict {
-            activity: activity.into_iter().reduce(u64::wrapping_add),
-            observed: Some(history.began).filter(|&scanned| scanned < began),
-            ..look.reasons.verdict(&look.report)
-        };
+        let mut verdict = look.reasons.verdict(Some(&look.report));
+        verdict.observed = Some(history.began).filter(|&scanned| scanned < began);
         self.last = Some(look);
         verdict
     }
 
-    fn may_reuse(&self, last: &Look, location: &Location) -> bool {
-        let version = location.version();
-        if last.schedule.is_cheap() || last.version.root != version.root {
-            return false;
-        }
-        // Writes send no events, so this looks at the file that is most likely to be growing.
-        let grew = |(path, ctime)| location.stat(path).is_none_or(|stat| stat.ctime > ctime);
-        let newest = last.scan.summary.groups[Group::All].newest();
-        if last.version != version
-            || last.scan.marker != location.marker
-            || newest.is_some_and(grew)
-        {
-            self.control.update_news(|news| news.changed = true);
-        }
-        last.version.marked == version.marked
-            && (last.schedule).may_reuse_scan(self.control.news(), Instant::now())
-    }
-
-    /// Data that has only just changed, after the marker, shows a downloader still at work.
-    fn may_be_between_steps(&self, location: &Location, scan: &Scan) -> bool {
-        let changed = scan.summary.data_changed;
-        let age_when_scanned =
-            (WallTime::now().since(changed)).saturating_sub(scan.history.began.elapsed());
-        let has_checksums = (self.listing.ledger()).is_some_and(|it| it.list.has_checksums());
-        location.marked_at().is_some_and(|marked| changed > marked)
-            && (age_when_scanned < BETWEEN_STEPS || scan.summary.untrusted_times)
-            && !(has_checksums || self.has_passed)
-    }
-
-    fn find(&self) -> Result<Location, Reason> {
-        Location::find(&self.spec, self.allowed_roots.as_deref())
-    }
-
-    pub fn new(
-        mut spec: Dataset,
-        allowed_roots: Option<Vec<PathBuf>>,
-        inheritance: Inheritance,
-        control: Arc<Control>,
-    ) -> Self {
-        spec.path = std::path::absolute(&spec.path).unwrap_or(spec.path);
+    /// `inherited` are the ledgers of the checks that this one replaces.
+    pub fn new(context: Arc<Context>, inherited: Vec<Arc<Ledger>>) -> Self {
         Self {
-            fingerprint: Keeper::new(&spec, inheritance.memory.clone(), control.clone()),
-            listing: Listing::new(inheritance, control.clone()),
-            ignore: Ignore::new(&spec.ignore),
-            watcher: Watcher::new(&spec, control.clone()),
-            spec,
-            allowed_roots,
-            control,
-            last: None,
-            has_passed: false,
-            meter: Meter::default(),
-            staging: Staging::default(),
+            fingerprint: Keeper::stored(&context),
+            listing: Listing::new(inherited),
+            context,
+            ..Self::default()
         }
     }
 
     /// When an attempt is worth making ahead of the check's interval.
-    pub fn next_attempt(&self, news: News, now: Instant) -> Option<Instant> {
+    pub fn next_attempt(&self, now: Instant) -> Option<Instant> {
+        let news = self.context.control.news();
         match &self.last {
             Some(last) => last.schedule.next_attempt(news, now),
             None => news.changed.then_some(now),
@@ -353,13 +297,24 @@ impl Look {
     fn passes(&self) -> bool {
         self.schedule.phase == Phase::Passing
     }
-}
 
-/// A wait that will end by itself is no stall, so the clock stands in for its progress.
-fn activity_of_waiting(is_under_way: bool) -> u64 {
-    if is_under_way {
-        WallTime::now().0 as u64
-    } else {
-        0
+    /// Whether an attempt that is not urgent may go by this scan.
+    fn may_stand_for(&self, location: &Location) -> bool {
+        let (then, now) = (self.scan.version, location.version);
+        if self.schedule.is_cheap() || then.root != now.root {
+            return false;
+        }
+        // Writes send no events, so this looks at the file that is most likely to be growing.
+        let grew = |(path, ctime)| location.stat(path).is_none_or(|stat| stat.ctime > ctime);
+        let control = &location.context.control;
+        if then != now
+            || self.scan.summary.groups[Group::All]
+                .newest()
+                .is_some_and(grew)
+        {
+            control.note_change();
+        }
+        then.marked_at().is_some() == now.marked_at().is_some()
+            && self.schedule.may_reuse_scan(control.news(), Instant::now())
     }
 }

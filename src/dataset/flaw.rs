@@ -48,6 +48,12 @@ impl From<Flaw> for Finding {
     }
 }
 
+impl From<Fault> for Flaw {
+    fn from(fault: Fault) -> Self {
+        Self::Unreadable(fault)
+    }
+}
+
 impl From<io::Error> for Flaw {
     fn from(error: io::Error) -> Self {
         match error.kind() {

@@ -15,6 +15,7 @@
 //! | [`monitor`], [`schedule`], [`watch`] | the thread, and when it looks again |
 
 mod attempt;
+mod context;
 mod control;
 pub mod flaw;
 pub mod guess;
@@ -33,7 +34,7 @@ mod verdict;
 mod verify;
 mod watch;
 
-pub use control::Request;
+pub use attempt::Request;
 pub use ledger::{Inheritance, Memory};
 pub use monitor::Monitor;
 pub use staging::activity;

@@ -1,8 +1,8 @@
 //! One reason why a dataset does not pass.
 
-use crate::fs::Shortage;
+use super::flaw::Flaw;
 use crate::fs::resolve::Fault;
-use crate::model::{Outcome, Verdict};
+use crate::model::Outcome;
 
 #[derive(Clone)]
 pub struct Reason {
@@ -11,7 +11,8 @@ pub struct Reason {
     pub message: String,
     /// It is the agent that ran out of descriptors, threads or memory.
     pub is_shortage: bool,
-    is_private: bool,
+    /// Of a [`Fault::Private`].
+    pub is_private: bool,
 }
 
 impl Reason {
@@ -32,41 +33,20 @@ impl Reason {
         Self::new(Outcome::Pending, message)
     }
 
-    pub fn unreachable(subject: &str, fault: Fault) -> Self {
-        let verdict = fault.verdict(subject);
-        Self {
-            is_shortage: fault.is_exhausted(),
-            is_private: fault == Fault::Private,
-            ..Self::new(verdict.outcome, verdict.message)
+    pub fn flawed(subject: &str, flaw: impl Into<Flaw>) -> Self {
+        match flaw.into() {
+            Flaw::Unreadable(fault) => Self {
+                is_shortage: fault.is_exhausted(),
+                is_private: fault == Fault::Private,
+                ..Self::new(fault.verdict(subject).outcome, fault.describe(subject))
+            },
+            flaw => Self::fail(flaw.describe(subject)),
         }
     }
 
-    pub fn with_advice(mut self, advice: &str) -> Self {
-        self.message += &format!("; {advice}");
+    /// Adds to the message.
+    pub fn and(mut self, words: &str) -> Self {
+        self.message += words;
         self
-    }
-
-    /// Before the first pass, what is private and new is a download to wait for. After it, it is
-    /// a workload's own, and must not hold the node again. Gives whether it is such a thing.
-    pub fn allow_for_download(&mut self) -> bool {
-        if self.is_private {
-            self.outcome = Outcome::Fail;
-        }
-        self.is_private
-    }
-}
-
-impl From<Shortage> for Reason {
-    fn from(shortage: Shortage) -> Self {
-        Self {
-            is_shortage: true,
-            ..Self::new(Outcome::Unusable, shortage.to_string())
-        }
-    }
-}
-
-impl From<Reason> for Verdict {
-    fn from(reason: Reason) -> Self {
-        Self::new(reason.outcome, reason.message)
     }
 }

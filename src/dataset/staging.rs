@@ -1,25 +1,28 @@
 //! `progressFrom`: places outside the dataset whose changes show that the work goes on.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
 
-use super::control::Control;
+use super::context::Context;
 use super::guess::{Group, Summary};
-use super::scan::{Ignore, Mode, Plan, scan};
+use super::scan::{Plan, scan};
 use super::schedule::{CHEAP_SCAN, IDLE};
 use super::source::Location;
-use crate::fs::resolve::{Dir, Fault, Resolver, as_bytes};
+use crate::fs::resolve::{Fault, as_bytes};
 use crate::gate::kind::dataset::Dataset;
 use crate::human;
 use crate::model::{Outcome, Verdict};
 
 /// A number that changes with anything under `paths`. It blocks, and fails with an `Unusable` verdict.
 #[allow(clippy::result_large_err, reason = "it is the caller's verdict")]
-pub fn activity(paths: &[PathBuf], allowed_roots: Option<&[PathBuf]>) -> Result<u64, Verdict> {
-    let (waiting, control) = (Verdict::fail(""), &Control::default());
-    match Staging::default().add_to(waiting, paths, allowed_roots, true, control) {
+pub fn activity(paths: Vec<PathBuf>, allowed_roots: Option<&[PathBuf]>) -> Result<u64, Verdict> {
+    let mut context = Context::default();
+    context.spec.progress_from = paths;
+    context.allowed_roots = allowed_roots.map(Vec::from);
+    match Staging::default().add_to(Verdict::fail(""), &context, true) {
         verdict if verdict.outcome == Outcome::Unusable => Err(verdict),
         verdict => Ok(verdict.activity.unwrap_or_default()),
     }
@@ -34,22 +37,11 @@ pub struct Staging {
 }
 
 impl Staging {
-    /// Adds what the paths show to the message and the activity of a dataset that is waiting.
-    pub fn add_to(
-        &mut self,
-        mut verdict: Verdict,
-        paths: &[PathBuf],
-        allowed_roots: Option<&[PathBuf]>,
-        urgent: bool,
-        control: &Control,
-    ) -> Verdict {
-        if matches!(verdict.outcome, Outcome::Pass | Outcome::Unusable) {
-            return verdict;
-        }
-        let began = Instant::now();
+    /// Adds what the paths show to the message and the activity of a check that is waiting.
+    pub fn add_to(&mut self, mut verdict: Verdict, context: &Context, urgent: bool) -> Verdict {
+        let (paths, began) = (&context.spec.progress_from, Instant::now());
         if urgent || self.rests_until.is_none_or(|end| end <= began) {
-            let summarise = |path: &PathBuf| summarise(path, allowed_roots, control);
-            self.found = paths.iter().map(summarise).collect();
+            self.found = paths.iter().map(|path| summarise(path, context)).collect();
             let names: u64 = self.found.iter().flatten().map(|found| found.names).sum();
             self.rests_until = (names > CHEAP_SCAN).then(|| began + IDLE.after(began.elapsed()));
         }
@@ -76,34 +68,26 @@ impl Staging {
 }
 
 /// Of one file, or of everything under a directory.
-fn summarise(
-    path: &Path,
-    allowed_roots: Option<&[PathBuf]>,
-    control: &Control,
-) -> Result<Summary, Fault> {
-    let target = Resolver::within(allowed_roots, path).resolve(&Dir::filesystem_root()?, path)?;
+fn summarise(path: &Path, check: &Context) -> Result<Summary, Fault> {
+    let target = check.resolve(path)?;
     if target.name.is_some() {
-        let mut summary = Summary {
-            arrived: target.stat.bytes_filled(),
-            ..Summary::default()
-        };
+        let mut summary = Summary::default();
+        summary.arrived += target.stat.bytes_filled();
         summary.note(b"", &target.stat);
         return Ok(summary);
     }
-    let spec = Dataset {
-        path: path.into(),
-        ..Dataset::default()
+    let mut context = Context {
+        spec: Dataset::default(),
+        ..check.clone()
     };
+    context.spec.path = path.into();
     let summary = scan(&Plan {
         // It was there a moment ago.
-        location: &Location::find(&spec, allowed_roots).or(Err(Fault::MISSING))?,
-        ignore: &Ignore::new(&[]),
-        mode: Mode::MetadataOnly,
+        location: &Location::find(&Arc::new(context)).or(Err(Fault::MISSING))?,
         verifier: None,
-        append_only: false,
-        inspected: None,
+        inspector: None,
         watcher: None,
-        control,
+        is_routine: false,
     });
     match &summary.fault {
         Some((inside, fault)) if inside.is_empty() || fault.is_exhausted() => Err(*fault),
@@ -113,7 +97,7 @@ fn summarise(
 
 /// Gives a time of day and not an age, so that the words are not news at every attempt.
 fn describe(name: &str, summary: &Summary) -> String {
-    let mut words = format!("{name} has {}", human::size(summary.arrived));
+    let mut words = format!("{name} has {}", human::size(summary.arrived.0));
     if summary.fault.is_some() {
         words += " that can be read";
     }

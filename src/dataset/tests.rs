@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::num::Saturating;
 use std::os::unix::fs::{FileExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,8 +14,8 @@ use sha2::{Digest, Sha256};
 use tempfile::{TempDir, tempdir};
 
 use super::guess::{Group, History, Summary};
-use super::source::Marker;
-use super::verdict::{Evidence, Reasons, Scan, Writing};
+use super::source::Version;
+use super::verdict::{Evidence, Scan, Writing};
 use super::*;
 use crate::fs::stat::{Stat, WallTime};
 use crate::gate::kind::dataset::{Dataset, List};
@@ -428,6 +429,19 @@ fn swapping_a_directory_for_a_link_never_lets_a_scan_outside() {
     assert!(!outcomes.contains(&Outcome::Pass));
 }
 
+fn scan_of(summary: Summary, history: History) -> Scan {
+    Scan {
+        summary,
+        history,
+        inspection: Default::default(),
+        version: Version::default(),
+        list_problem: None,
+        writing: None,
+        misnamed: None,
+        doubt: None,
+    }
+}
+
 /// A marked dataset whose one file belongs to `group`, as a series of scans finds it.
 struct Scans {
     spec: Dataset,
@@ -467,13 +481,8 @@ impl Scans {
         summary.groups[self.group].add(b"a", &stat);
         let moment = self.start + Duration::from_secs(now as u64);
         let history = History::after(self.history, &summary, (moment, wall(now)), moment);
-        let scan = Scan {
-            summary,
-            history: *self.history.insert(history),
-            marker: Some(Marker::Present { ctime: wall(0) }),
-            writing: None,
-            misnamed: None,
-        };
+        let mut scan = scan_of(summary, *self.history.insert(history));
+        scan.version.marker = Some(Ok(wall(0)));
         let evidence = Evidence {
             spec: &self.spec,
             scan: &scan,
@@ -481,7 +490,7 @@ impl Scans {
             listed: None,
             has_passed: self.has_passed,
         };
-        Reasons::of(&evidence).outcome()
+        verdict::reasons(&evidence).outcome()
     }
 }
 
@@ -584,23 +593,21 @@ fn a_file_that_follows_an_appended_list_is_given_time_to_be_hashed_for_its_line(
             ..any
         };
         let mut summary = Summary {
-            unlisted_bytes: 10 << 30,
+            unlisted_bytes: Saturating(10 << 30),
             ..Summary::default()
         };
         // The script makes each file read-only after it has added its line.
         summary.note_listed(wall(0));
         summary.note_listed(wall(2));
         summary.groups[Group::Unlisted].add(b"next", &changed_at(3));
+        let history = History::after(None, &summary, (now, wall(seconds)), now);
         let scan = Scan {
-            history: History::after(None, &summary, (now, wall(seconds)), now),
-            summary,
-            marker: None,
             writing: Some(Writing {
-                stat: changed_at(1),
+                written: wall(1),
                 is_open: false,
                 is_in_place: true,
             }),
-            misnamed: None,
+            ..scan_of(summary, history)
         };
         let evidence = Evidence {
             spec: &Dataset::default(),
@@ -609,7 +616,7 @@ fn a_file_that_follows_an_appended_list_is_given_time_to_be_hashed_for_its_line(
             moment: now,
             has_passed: false,
         };
-        Reasons::of(&evidence).outcome()
+        verdict::reasons(&evidence).outcome()
     };
     assert_eq!(
         [100, 140].map(outcome_after),

@@ -1,5 +1,6 @@
 //! Computes a digest from a stream of bytes.
 
+use blake3::hazmat::HasherExt;
 use crc_fast::CrcAlgorithm;
 use fast_md5::Md5;
 use sha2::digest::DynDigest;
@@ -17,6 +18,8 @@ pub struct Hasher {
 enum State {
     RustCrypto(Box<dyn DynDigest + Send + Sync>),
     Blake3(Box<blake3::Hasher>),
+    /// Of one piece of a file.
+    Subtree(Box<blake3::Hasher>),
     Md5(Md5),
     Crc(Box<crc_fast::Digest>),
     /// One for each part size that the upload may have used, and at least one.
@@ -55,10 +58,19 @@ impl Hasher {
         Some(hasher)
     }
 
+    /// For the piece at `start` of a file that has [`Pieces`](super::Pieces) in this scheme.
+    pub fn of_piece(scheme: Scheme, start: u64) -> Self {
+        let state = match scheme {
+            Scheme::ETag { .. } => State::Md5(Md5::new()),
+            _ => State::Subtree(blake3::Hasher::new().set_input_offset(start).clone().into()),
+        };
+        Self { scheme, state }
+    }
+
     pub fn update(&mut self, bytes: &[u8]) {
         match &mut self.state {
             State::RustCrypto(hasher) => hasher.update(bytes),
-            State::Blake3(hasher) => _ = hasher.update(bytes),
+            State::Blake3(hasher) | State::Subtree(hasher) => _ = hasher.update(bytes),
             State::Md5(hasher) => hasher.update(bytes),
             State::Crc(crc) => crc.update(bytes),
             State::Multipart(candidates) => candidates.iter_mut().for_each(|it| it.update(bytes)),
@@ -85,6 +97,7 @@ impl Hasher {
                 own(bytes)
             }
             State::Blake3(hasher) => own(hasher.finalize().as_bytes()),
+            State::Subtree(hasher) => own(&hasher.finalize_non_root()),
             State::Md5(hasher) => own(&hasher.finalize()),
             State::Crc(crc) => own(&crc.finalize().to_be_bytes()[8 - scheme.digest_len()..]),
             State::Multipart(mut candidates) => own(&candidates.swap_remove(0).finish()),

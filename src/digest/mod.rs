@@ -3,13 +3,17 @@
 mod algorithm;
 mod etag;
 mod hasher;
+mod pieces;
 mod scheme;
 #[cfg(test)]
 mod tests;
 mod value;
+mod wanted;
 
 pub use algorithm::Algorithm;
 pub use etag::part_sizes;
 pub use hasher::Hasher;
+pub use pieces::Pieces;
 pub use scheme::Scheme;
 pub use value::{Digest, DigestBuf};
+pub use wanted::Wanted;

@@ -19,6 +19,7 @@ use rustix::path::Arg;
 use super::Shortage;
 use super::stat::{Stat, WallTime};
 use crate::human;
+use crate::list::path;
 use crate::model::{Outcome, Verdict};
 
 /// As many links as Linux follows in one path.
@@ -451,8 +452,7 @@ impl Finder {
     }
 
     pub fn find(&mut self, relative: &[u8]) -> Result<Target, Fault> {
-        let (folder, name) =
-            relative.split_at(memchr::memrchr(b'/', relative).map_or(0, |at| at + 1));
+        let (folder, name) = path::split(relative);
         let dir = match &self.last {
             Some((last, dir)) if last == folder => dir,
             _ => {

@@ -14,6 +14,7 @@ use super::problem::Problem;
 use super::spellings::Spellings;
 use crate::digest::{Digest, DigestBuf};
 
+const MAX_ENTRIES: u64 = 20_000_000;
 /// More than one for each scheme that a list can give; only ETags of different parts could exceed it.
 const MAX_DIGESTS: usize = 12;
 
@@ -103,8 +104,9 @@ impl<'a> Builder<'a> {
         if self.awaits_prefix || wants(&self.path, self.options, &mut self.choice) {
             self.store(entry)?;
         }
-        let memory = self.list.memory() + self.spellings.memory();
-        (self.options.reserve)(memory as u64).map_err(|limit| Problem::OutOfMemory {
+        let memory = (self.list.memory() + self.spellings.memory()) as u64;
+        let reserved = self.options.reserve.map_or(Ok(()), |it| it(memory));
+        reserved.map_err(|limit| Problem::OutOfMemory {
             entries: self.list.len().saturating_sub(1) as u64,
             limit,
         })
@@ -114,7 +116,7 @@ impl<'a> Builder<'a> {
     fn store(&mut self, entry: Entry) -> Result<(), Problem> {
         let hash = self.list.hash(&self.path);
         let index = self.list.find_hashed(&self.path, hash);
-        let limit = self.options.max_entries;
+        let limit = self.options.max_entries.unwrap_or(MAX_ENTRIES);
         if index.is_none() && self.list.len() as u64 == limit {
             return Err(Problem::TooManyEntries { limit });
         }

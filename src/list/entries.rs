@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use hashbrown::HashTable;
 
 use super::expected::Expected;
+use super::receipt::{Metadata, Proof};
 
 /// What an entry costs beside its bytes: its record, the index, and what a dataset keeps of it.
 const ENTRY_OVERHEAD: usize = 96;
@@ -19,12 +20,16 @@ pub struct List {
     index: HashTable<u32>,
     /// Keyed, as the paths are not ours.
     hasher: RandomState,
-    checksummed: usize,
-    total_size: Option<u64>,
-    pub(super) stripped: Vec<u8>,
+    /// How many entries have a checksum.
+    pub checksummed: usize,
+    /// Known if every entry has a size.
+    pub total_size: Option<u64>,
+    /// What was taken off each path: nothing, or a directory and its `/`.
+    pub stripped: Vec<u8>,
     /// It is a model's index of shards.
     pub is_index: bool,
-    pub is_receipt: bool,
+    /// If it is a receipt: how each file was proved, and its metadata then, if that still holds.
+    pub receipt: Option<Vec<(Proof, Option<Metadata>)>>,
 }
 
 struct Record {
@@ -68,23 +73,8 @@ impl List {
         rests.any(|rest| rest.starts_with(b"/"))
     }
 
-    /// How many entries have a checksum.
-    pub fn checksummed(&self) -> usize {
-        self.checksummed
-    }
-
     pub fn has_checksums(&self) -> bool {
         self.checksummed == self.len()
-    }
-
-    /// Known if every entry has a size.
-    pub fn total_size(&self) -> Option<u64> {
-        self.total_size
-    }
-
-    /// What was taken off each path: nothing, or a directory and its `/`.
-    pub fn stripped(&self) -> &[u8] {
-        &self.stripped
     }
 
     pub(super) fn memory(&self) -> usize {

@@ -21,6 +21,10 @@ pub struct Expected<'a> {
 pub struct Digests<'a>(&'a [u8]);
 
 impl<'a> Expected<'a> {
+    pub fn allows_size(&self, size: u64) -> bool {
+        self.size.map_or(size >= self.min_size, |it| it == size)
+    }
+
     pub(super) fn unpack(packed: &'a [u8]) -> Self {
         let (size, min_size, digests) = match packed.split_first_chunk::<9>() {
             Some((&[SIZE, size @ ..], rest)) => (Some(u64::from_le_bytes(size)), 0, rest),

@@ -10,7 +10,7 @@ mod expected;
 mod form;
 pub mod json;
 mod options;
-mod path;
+pub mod path;
 mod problem;
 pub mod receipt;
 mod spellings;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::choice::Choice;
 use crate::digest::Algorithm;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Options<'a> {
     /// The list's own, which may tell its form or its algorithm.
     pub file_name: &'a str,
@@ -17,31 +17,21 @@ pub struct Options<'a> {
     pub keep: Keep,
     pub strip_prefix: Option<&'a str>,
     pub choice: Choice,
-    pub max_entries: u64,
-    /// Is told how many bytes the list needs so far. It refuses by giving the memory limit.
-    pub reserve: &'a dyn Fn(u64) -> Result<(), u64>,
+    /// The present one, for a receipt.
+    pub boot_id: &'a str,
+    /// In place of the usual limit.
+    pub max_entries: Option<u64>,
+    pub reserve: Option<&'a Reserve<'a>>,
 }
 
+/// Is told how many bytes the list needs so far. It refuses by giving the memory limit.
+type Reserve<'a> = dyn Fn(u64) -> Result<(), u64> + 'a;
+
 /// The most that is kept of an entry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Keep {
+    #[default]
     Checksums,
     Sizes,
     Names,
-}
-
-impl Default for Options<'_> {
-    fn default() -> Self {
-        Self {
-            file_name: "",
-            dataset_paths: &[],
-            own_paths: &[],
-            algorithm: None,
-            keep: Keep::Checksums,
-            strip_prefix: None,
-            choice: Choice::default(),
-            max_entries: 20_000_000,
-            reserve: &|_| Ok(()),
-        }
-    }
 }

@@ -51,6 +51,11 @@ pub fn clean(listed: &[u8], options: &Options, clean: &mut Vec<u8>) -> Result<()
     Ok(())
 }
 
+/// A path's folder, with its last `/` if it has one, and its name.
+pub fn split(path: &[u8]) -> (&[u8], &[u8]) {
+    path.split_at(memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1))
+}
+
 /// The prefix is a directory, written with either kind of slash.
 fn strip_prefix<'a>(path: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
     let is_slash = |byte: &u8| matches!(byte, b'/' | b'\\');

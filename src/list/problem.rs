@@ -41,11 +41,6 @@ impl Problem {
         }
     }
 
-    /// Whether a person must step in, as opposed to the download going on.
-    pub fn is_unusable(&self) -> bool {
-        matches!(self, Self::TooManyEntries { .. } | Self::OutOfMemory { .. })
-    }
-
     /// `subject` is such as "the manifest SUMS".
     pub fn describe(&self, subject: &str) -> String {
         match self {

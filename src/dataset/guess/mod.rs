@@ -8,7 +8,7 @@ mod series;
 mod summary;
 mod temporary;
 
-pub use inspection::Inspection;
+pub use inspection::{Inspection, Inspector};
 pub use quiet::History;
 pub use summary::{Group, Summary};
 pub use temporary::{Becomes, Temporary, classify};

@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::summary::{Group, Groups, Summary};
+use enum_map::EnumMap;
+
+use super::summary::{Group, Summary};
 use crate::fs::stat::WallTime;
 
 /// What successive scans have seen of each group.
@@ -11,7 +13,8 @@ pub struct History {
     /// When the last scan began, by both clocks.
     pub began: Instant,
     began_wall: WallTime,
-    groups: Groups<Seen>,
+    pub ended: Instant,
+    groups: EnumMap<Group, Seen>,
 }
 
 #[derive(Clone, Copy)]
@@ -31,7 +34,7 @@ impl History {
         (began, began_wall): (Instant, WallTime),
         ended: Instant,
     ) -> Self {
-        let groups = Groups::from_fn(|group| {
+        let groups = EnumMap::from_fn(|group| {
             let digest = summary.groups[group].digest;
             match previous.map(|previous| previous.groups[group]) {
                 Some(seen) if seen.digest == digest => seen,
@@ -45,6 +48,7 @@ impl History {
         Self {
             began,
             began_wall,
+            ended,
             groups,
         }
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use memchr::memmem;
 
 use crate::human;
+use crate::list::path;
 
 /// The numbers seen of each series.
 #[derive(Default)]
@@ -29,29 +30,19 @@ struct Pattern {
     extension: Vec<u8>,
 }
 
+/// What a file's name says of its place in a series.
+pub struct Part(Pattern, u32);
+
 impl Series {
     /// An exempt file fills its place in a series, but calls for no other part.
-    pub fn note(&mut self, path: &[u8], is_exempt: bool) {
-        if let Some((pattern, number)) = parse(path) {
-            let parts = self.0.entry(pattern).or_default();
-            parts.numbers.insert(number);
-            parts.matters |= !is_exempt;
-        }
+    pub fn note(&mut self, Part(pattern, number): Part, is_exempt: bool) {
+        let parts = self.0.entry(pattern).or_default();
+        parts.numbers.insert(number);
+        parts.matters |= !is_exempt;
     }
 
-    pub fn call_for(&mut self, path: &[u8]) {
-        if let Some((pattern, number)) = parse(path) {
-            self.0.entry(pattern).or_default().called_for.insert(number);
-        }
-    }
-
-    pub fn merge(&mut self, other: Self) {
-        for (pattern, more) in other.0 {
-            let parts = self.0.entry(pattern).or_default();
-            parts.numbers.extend(more.numbers);
-            parts.called_for.extend(more.called_for);
-            parts.matters |= more.matters;
-        }
+    pub fn call_for(&mut self, Part(pattern, number): Part) {
+        self.0.entry(pattern).or_default().called_for.insert(number);
     }
 
     /// In words.
@@ -84,41 +75,42 @@ impl Parts {
     }
 }
 
-/// `model-00002-of-00003.safetensors`, `train-00000-of-00004-8d1f.parquet`, `a.gguf.part1of2`.
-fn parse(path: &[u8]) -> Option<(Pattern, u32)> {
-    let name_at = memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1);
-    let name = &path[name_at..];
-    // macOS's companions need not be there for every file.
-    if name.starts_with(b"._") {
-        return None;
-    }
-    memmem::rfind_iter(name, b"of").find_map(|at| {
-        let (before, after) = (&path[..name_at + at], &name[at + 2..]);
-        let (before, after) = match (before, after) {
-            ([before @ .., left @ (b'-' | b'_')], [right, after @ ..]) if left == right => {
-                (before, after)
-            }
-            joined => joined,
-        };
-        let is_digit = |byte: &&u8| byte.is_ascii_digit();
-        let digits = before.iter().rev().take_while(is_digit).count();
-        let (start, number) = before.split_at(before.len() - digits);
-        let (total, rest) = after.split_at(after.iter().take_while(is_digit).count());
-        // Joined to its numbers, `of` also turns up in random names.
-        let joined = before.len() == name_at + at;
-        if joined && !start.ends_with(b"part") {
+impl Part {
+    /// `model-00002-of-00003.safetensors`, `train-00000-of-00004-8d1f.parquet`, `a.gguf.part1of2`.
+    pub fn of(path: &[u8]) -> Option<Self> {
+        let (folder, name) = path::split(path);
+        // macOS's companions need not be there for every file.
+        if name.starts_with(b"._") {
             return None;
         }
-        let [number, total] =
-            [number, total].map(|digits| str::from_utf8(digits).ok()?.parse().ok());
-        let (number, total): (u32, u32) = (number?, total?);
-        let pattern = Pattern {
-            start: start.to_vec(),
-            total,
-            extension: rest[memchr::memchr(b'.', rest).unwrap_or(rest.len())..].to_vec(),
-        };
-        (total > 1 && number <= total).then_some((pattern, number))
-    })
+        memmem::rfind_iter(name, b"of").find_map(|at| {
+            let (before, after) = (&path[..folder.len() + at], &name[at + 2..]);
+            let (before, after) = match (before, after) {
+                ([before @ .., left @ (b'-' | b'_')], [right, after @ ..]) if left == right => {
+                    (before, after)
+                }
+                joined => joined,
+            };
+            let is_digit = |byte: &&u8| byte.is_ascii_digit();
+            let digits = before.iter().rev().take_while(is_digit).count();
+            let (start, number) = before.split_at(before.len() - digits);
+            let (total, rest) = after.split_at(after.iter().take_while(is_digit).count());
+            // Joined to its numbers, `of` also turns up in random names.
+            let joined = before.len() == folder.len() + at;
+            if joined && !start.ends_with(b"part") {
+                return None;
+            }
+            let [number, total] =
+                [number, total].map(|digits| str::from_utf8(digits).ok()?.parse().ok());
+            let (number, total): (u32, u32) = (number?, total?);
+            let pattern = Pattern {
+                start: start.to_vec(),
+                total,
+                extension: rest[memchr::memchr(b'.', rest).unwrap_or(rest.len())..].to_vec(),
+            };
+            (total > 1 && number <= total).then_some(Self(pattern, number))
+        })
+    }
 }
 
 #[cfg(test)]
@@ -126,12 +118,10 @@ mod tests {
     use super::*;
 
     fn gap(names: &str) -> Option<String> {
-        let (mut series, mut other) = (Series::default(), Series::default());
-        for name in names.split(' ') {
-            series.note(name.as_bytes(), false);
-            std::mem::swap(&mut series, &mut other);
+        let mut series = Series::default();
+        for part in names.split(' ').filter_map(|it| Part::of(it.as_bytes())) {
+            series.note(part, false);
         }
-        series.merge(other);
         series.first_gap()
     }
 

@@ -1,9 +1,10 @@
 //! What one scan learnt of the tree as a whole, in memory that does not grow with the tree.
 
-use std::ops::{Index, IndexMut};
+use std::num::Saturating;
 use std::time::{Duration, Instant};
 
-use super::inspection::Inspection;
+use enum_map::{Enum, EnumMap};
+
 use crate::fs::resolve::Fault;
 use crate::fs::stat::{Stat, WallTime, mix};
 
@@ -13,34 +14,34 @@ pub struct Summary {
     pub names: u64,
     /// What counts toward `minFiles` and `minSize`.
     pub files: u64,
-    pub bytes: u64,
+    pub bytes: Saturating<u64>,
     /// The latest ctime of the files that count.
     pub data_changed: WallTime,
     /// The earliest and the latest of the listed files.
     pub listed_changed: Option<(WallTime, WallTime)>,
     /// In [`Group::Unlisted`].
-    pub unlisted_bytes: u64,
+    pub unlisted_bytes: Saturating<u64>,
     /// Bytes on disk that belong to the download, in temporary files too.
-    pub arrived: u64,
+    pub arrived: Saturating<u64>,
     /// Changes with any size, block count or mtime.
     pub activity: u64,
-    pub groups: Groups<Changes>,
+    pub groups: EnumMap<Group, Changes>,
     /// Some ctime was stamped by another machine's clock, or may miss a write.
     pub untrusted_times: bool,
     /// Something that should have been counted and could not be reached.
     pub fault: Option<(Vec<u8>, Fault)>,
     /// Some names went unseen, so a file that the walk did not come across may still be there.
     pub partial: bool,
-    /// Spent on reading files. With any, what the scan saw first may be long out of date.
+    /// If it read any file, what the scan saw first may be long out of date.
+    pub first_read: Option<Vec<u8>>,
+    /// Spent on reading files.
     pub reading: Duration,
     /// Spent on metadata, by all threads together.
     pub cost: Duration,
-    /// Empty without `inspect`. With it, this alone grows with the tree.
-    pub inspection: Inspection,
 }
 
 /// The files that a rule about time applies to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum)]
 pub enum Group {
     /// Every name, ignored ones too.
     All,
@@ -64,45 +65,6 @@ pub enum Group {
     Unlisted,
 }
 
-impl Group {
-    const ALL: [Self; 10] = [
-        Self::All,
-        Self::Sparse,
-        Self::Unproved,
-        Self::Unfinished,
-        Self::Temporary,
-        Self::Superseded,
-        Self::Doubtful,
-        Self::DoubtfulAtFirst,
-        Self::List,
-        Self::Unlisted,
-    ];
-}
-
-/// One value for each group.
-#[derive(Clone, Copy, Default)]
-pub struct Groups<T>([T; Group::ALL.len()]);
-
-impl<T> Groups<T> {
-    pub fn from_fn(value: impl FnMut(Group) -> T) -> Self {
-        Self(Group::ALL.map(value))
-    }
-}
-
-impl<T> Index<Group> for Groups<T> {
-    type Output = T;
-
-    fn index(&self, group: Group) -> &T {
-        &self.0[group as usize]
-    }
-}
-
-impl<T> IndexMut<Group> for Groups<T> {
-    fn index_mut(&mut self, group: Group) -> &mut T {
-        &mut self.0[group as usize]
-    }
-}
-
 impl Summary {
     pub fn note(&mut self, path: &[u8], stat: &Stat) {
         let hash = mix([stat.size, stat.allocated, stat.mtime.0 as u64]);
@@ -115,47 +77,45 @@ impl Summary {
         self.listed_changed = Some((oldest.min(ctime), newest.max(ctime)));
     }
 
-    /// Gives the present.
-    pub fn note_reading(&mut self, began: Instant) -> Instant {
-        let ended = Instant::now();
-        self.reading += (ended - began).max(Duration::from_nanos(1));
-        ended
+    pub fn note_reading(&mut self, path: &[u8], began: Instant) {
+        self.reading += began.elapsed();
+        self.first_read.get_or_insert_with(|| path.to_vec());
     }
 
     /// Of several, keeps the gravest, and the same one in whatever order they come, so that the
     /// message is steady.
     pub fn note_fault(&mut self, path: &[u8], fault: Fault) {
-        let rank = |fault: Fault| (!fault.is_exhausted(), !fault.is_forbidden());
-        let outranks = |(kept, kept_fault): &(Vec<u8>, Fault)| {
-            (rank(fault), path) < (rank(*kept_fault), kept.as_slice())
-        };
-        if self.fault.as_ref().is_none_or(outranks) {
-            self.fault = Some((path.to_vec(), fault));
-        }
+        let both = self
+            .fault
+            .take()
+            .into_iter()
+            .chain([(path.to_vec(), fault)]);
+        self.fault =
+            both.min_by_key(|(path, it)| (!it.is_exhausted(), !it.is_forbidden(), path.clone()));
     }
 
     pub fn merge(&mut self, other: Self) {
         self.names += other.names;
         self.files += other.files;
-        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.bytes += other.bytes;
         self.data_changed = self.data_changed.max(other.data_changed);
-        self.arrived = self.arrived.saturating_add(other.arrived);
+        self.unlisted_bytes += other.unlisted_bytes;
+        self.arrived += other.arrived;
         self.activity = self.activity.wrapping_add(other.activity);
-        for group in Group::ALL {
-            self.groups[group].merge(&other.groups[group]);
-        }
         self.untrusted_times |= other.untrusted_times;
+        self.partial |= other.partial;
+        self.reading += other.reading;
+        self.first_read = self.first_read.take().or(other.first_read);
+        for (group, more) in other.groups {
+            self.groups[group].merge(more.files, more.digest, more.newest());
+        }
         if let Some((path, fault)) = other.fault {
             self.note_fault(&path, fault);
         }
-        self.partial |= other.partial;
-        self.reading += other.reading;
-        self.unlisted_bytes = self.unlisted_bytes.saturating_add(other.unlisted_bytes);
         if let Some((oldest, newest)) = other.listed_changed {
             self.note_listed(oldest);
             self.note_listed(newest);
         }
-        self.inspection.merge(other.inspection);
     }
 }
 
@@ -173,17 +133,13 @@ impl Changes {
     pub fn add(&mut self, path: &[u8], stat: &Stat) {
         // Writing a file back to disk can change its blocks, so they count only where it has holes.
         let filled = stat.allocated * u64::from(stat.may_have_holes());
-        self.record(
-            path,
-            stat.ctime,
-            mix([stat.size, filled, stat.ctime.0 as u64]),
-        );
+        let hash = mix([stat.size, filled, stat.ctime.0 as u64]);
+        self.merge(1, hash, Some((path, stat.ctime)));
     }
 
-    /// Adds a name that went while the walk was looking, which is a change made just now.
-    pub fn add_vanished(&mut self, path: &[u8]) {
-        let now = WallTime::now();
-        self.record(path, now, now.0 as u64);
+    /// Adds a name of which only the time of its change is known.
+    pub fn mark(&mut self, path: &[u8], time: WallTime) {
+        self.merge(1, time.0 as u64, Some((path, time)));
     }
 
     /// The path that changed last, and its ctime.
@@ -191,23 +147,13 @@ impl Changes {
         Some((&self.path, self.ctime?))
     }
 
-    fn record(&mut self, path: &[u8], ctime: WallTime, hash: u64) {
-        self.files += 1;
-        self.digest = self.digest.wrapping_add(hash);
-        self.keep_if_newest(path, ctime);
-    }
-
-    fn merge(&mut self, other: &Self) {
-        self.files += other.files;
-        self.digest = self.digest.wrapping_add(other.digest);
-        if let Some((path, ctime)) = other.newest() {
-            self.keep_if_newest(path, ctime);
-        }
-    }
-
-    fn keep_if_newest(&mut self, path: &[u8], ctime: WallTime) {
+    fn merge(&mut self, files: u64, digest: u64, newest: Option<(&[u8], WallTime)>) {
+        self.files += files;
+        self.digest = self.digest.wrapping_add(digest);
         // On a tie, a file wins over its directory, whose path sorts before its own.
-        if (Some(ctime), path) > (self.ctime, self.path.as_slice()) {
+        if let Some((path, ctime)) = newest
+            && (Some(ctime), path) > (self.ctime, self.path.as_slice())
+        {
             self.ctime = Some(ctime);
             path.clone_into(&mut self.path);
         }

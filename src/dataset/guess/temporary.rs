@@ -1,6 +1,5 @@
 //! The names that downloaders give to what they have not finished.
 
-use std::ffi::OsStr;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -8,7 +7,7 @@ use base64::engine::general_purpose::URL_SAFE;
 use sha1::{Digest, Sha1};
 
 use super::extensions::has_known_extension;
-use crate::dataset::tree::Batch;
+use crate::dataset::tree::names_in;
 use crate::digest::Algorithm;
 use crate::fs::resolve::Dir;
 use crate::fs::stat::WallTime;
@@ -139,20 +138,10 @@ fn ends_in_number(name: &[u8]) -> bool {
 
 /// `20240101`, as in `dump.sql20240101`. A random number seldom does.
 fn starts_with_date(number: &[u8]) -> bool {
-    matches!(
-        number,
-        [
-            b'2',
-            b'0',
-            b'0'..=b'4',
-            _,
-            b'0' | b'1',
-            _,
-            b'0'..=b'3',
-            _,
-            ..
-        ]
-    )
+    let [b'2', b'0', decade, _, month, _, day, _, ..] = *number else {
+        return false;
+    };
+    decade <= b'4' && month <= b'1' && day <= b'3'
 }
 
 const UUID_LEN: usize = 36;
@@ -197,14 +186,8 @@ impl Becomes<'_> {
 /// and names the temporary file beside it after the SHA-1 of that name.
 fn hub_record(hash: &[u8], dir: &Arc<Dir>) -> Option<Vec<u8>> {
     let hash: [u8; 20] = URL_SAFE.decode(hash).ok()?.try_into().ok()?;
-    let dir = dir.open_to_list(OsStr::new(".")).ok()?;
-    loop {
-        let batch = Batch::read(&dir).ok()??;
-        let mut names = batch.iter().map(|(name, _)| name.to_bytes());
-        if let Some(name) = names.find(|n| n.ends_with(b".metadata") && Sha1::digest(n) == hash) {
-            return Some(name.to_vec());
-        }
-    }
+    let mut names = names_in(dir).ok()?;
+    names.find(|name| name.ends_with(b".metadata") && Sha1::digest(name) == hash)
 }
 
 #[cfg(test)]

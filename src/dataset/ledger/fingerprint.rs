@@ -3,21 +3,20 @@
 //! It is kept on the Node. An agent that works out the same digest takes the files as proved.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 
 use super::entries::Ledger;
-use super::memory::Memory;
 use super::slot::{Proof, Stamp, State};
 use super::tally::Tally;
-use crate::dataset::control::Control;
-use crate::fs::resolve::{Finder, Target, as_bytes};
+use crate::dataset::context::Context;
+use crate::dataset::source::Location;
+use crate::fs::resolve::{Target, as_bytes};
 use crate::fs::stat::Stat;
 use crate::fs::threads;
-use crate::gate::kind::dataset::Dataset;
 use crate::model::{Fingerprint, FingerprintState};
 
 /// Up to so many files are flushed one by one, which leaves other programs' writes alone. For
@@ -27,21 +26,12 @@ const FLUSHED_SINGLY: usize = 1024;
 const RETRY: Duration = Duration::from_secs(60);
 
 /// Uses the stored fingerprint, and keeps it in step with the ledger from then on.
-pub struct Keeper {
-    key: String,
-    path: PathBuf,
-    memory: Arc<Memory>,
-    control: Arc<Control>,
-    kept: Kept,
-}
-
-enum Kept {
-    /// From the Node, and not yet compared, as the entry `awaited` could not be found.
-    Stored {
-        digest: String,
-        awaited: usize,
-    },
+#[derive(Default)]
+pub enum Keeper {
+    #[default]
     None,
+    /// From the Node, and not yet compared, as the entry `awaited` could not be found.
+    Stored { digest: String, awaited: usize },
     Own {
         /// [`Tally::stamps`] of the files that it is about.
         stamps: Stamp,
@@ -51,7 +41,12 @@ enum Kept {
     },
 }
 
-impl Kept {
+impl Keeper {
+    pub fn stored(context: &Context) -> Self {
+        let stored = context.memory.fingerprint(&context.spec);
+        stored.map_or(Self::None, |digest| Self::Stored { digest, awaited: 0 })
+    }
+
     fn own(stamps: &[Stamp], digest: Arc<OnceLock<Option<String>>>) -> Self {
         Self::Own {
             stamps: stamps.iter().fold(0, |sum, &stamp| sum.wrapping_add(stamp)),
@@ -59,42 +54,30 @@ impl Kept {
             began: Instant::now(),
         }
     }
-}
-
-impl Keeper {
-    pub fn new(spec: &Dataset, memory: Arc<Memory>, control: Arc<Control>) -> Self {
-        let stored = memory.fingerprint(spec);
-        Self {
-            kept: stored.map_or(Kept::None, |digest| Kept::Stored { digest, awaited: 0 }),
-            key: spec.key(),
-            path: spec.path.clone(),
-            memory,
-            control,
-        }
-    }
 
     /// Before a scan: vouches for the files if they give the stored fingerprint.
-    pub fn restore(&mut self, ledger: &Ledger, mut finder: Finder) {
-        let Kept::Stored { digest, awaited } = &mut self.kept else {
+    pub fn restore(&mut self, ledger: &Ledger, location: &Location) {
+        let Self::Stored { digest, awaited } = self else {
             return;
         };
         // The disk may be mounted late. Until then, one look is enough for each scan.
-        if *awaited < ledger.list.len() && finder.find(ledger.list.path(*awaited)).is_err() {
+        if *awaited < ledger.list.len() && location.stat(ledger.list.path(*awaited)).is_none() {
             return;
         }
-        let mut stamps = Vec::with_capacity(ledger.list.len());
-        let found = compute(&self.path, ledger, &mut finder, |_, _, stamp| {
-            stamps.push(stamp);
-            self.control.step()
+        let (context, mut finder, mut stamps) = (location.context, location.finder(), Vec::new());
+        let found = compute(&context.spec.path, ledger, |index| {
+            let stat = finder.find(ledger.list.path(index)).ok()?.stat;
+            stamps.push(ledger.stamp(index, stat.size, stat.metadata()));
+            context.control.step().then_some(stat)
         });
         match found {
             Ok(found) if found == *digest => {
-                (0..)
-                    .zip(&stamps)
-                    .for_each(|(index, &stamp)| ledger.vouch(index, stamp));
-                self.kept = Kept::own(&stamps, Arc::new(Some(found).into()));
+                for (index, &stamp) in stamps.iter().enumerate() {
+                    ledger.vouch(index, stamp);
+                }
+                *self = Self::own(&stamps, Arc::new(Some(found).into()));
             }
-            Ok(_) => self.kept = Kept::None,
+            Ok(_) => *self = Self::None,
             Err(index) => *awaited = index,
         }
     }
@@ -103,104 +86,96 @@ impl Keeper {
     pub fn review(&mut self, tally: &Tally) {
         // What is out of reach may come back as it was.
         let out_of_reach = tally.missing.count + tally.forbidden.count + tally.not_tried.count;
-        let stands = match &self.kept {
-            Kept::Stored { .. } => tally.verified.count < tally.total && tally.flawed.count == 0,
-            Kept::Own { digest, began, .. } if digest.get() == Some(&None) => {
+        let stands = match self {
+            Self::Stored { .. } => tally.verified.count < tally.total && tally.flawed.count == 0,
+            Self::Own { digest, began, .. } if digest.get() == Some(&None) => {
                 began.elapsed() < RETRY
             }
-            Kept::Own { stamps, .. } => {
+            Self::Own { stamps, .. } => {
                 tally.verified.count + out_of_reach == tally.total
                     && (out_of_reach > 0 || tally.stamps == *stamps)
             }
-            Kept::None => true,
+            Self::None => true,
         };
         if !stands {
-            self.kept = Kept::None;
+            *self = Self::None;
         }
     }
 
-    /// Whether [`Self::make`] should be called for a dataset that passes.
-    pub fn wants_one(&self, ledger: &Ledger) -> bool {
-        matches!(self.kept, Kept::None) && ledger.reads_files && self.memory.keeps_fingerprints()
-    }
-
-    /// Flushes the files and makes their fingerprint, on a thread, so that no verdict waits.
-    pub fn make(&mut self, ledger: Arc<Ledger>, mut finder: Finder) {
+    /// After a pass: flushes the files and makes their fingerprint, on a thread, so that no verdict
+    /// waits.
+    pub fn make_if_wanted(&mut self, ledger: &Arc<Ledger>, context: &Arc<Context>) {
+        if !(matches!(self, Self::None)
+            && ledger.reads_files
+            && context.memory.keeps_fingerprints())
+        {
+            return;
+        }
         // Taken first: a file that is proved after the flush may not be on disk.
         let slots = (0..ledger.list.len()).map(|index| ledger.slot(index));
-        let proved = slots.map(|slot| (slot.state() == State::Verified).then(|| slot.stamp()));
-        let Some(stamps) = proved.collect::<Option<Vec<_>>>() else {
+        let proved = slots.map(|slot| (slot.state() == State::Verified).then_some(slot.stamp));
+        let stamps: Option<Vec<_>> = proved.collect();
+        let (Some(stamps), Ok(location)) = (stamps, Location::find(context)) else {
             return;
         };
-        let made = Arc::new(OnceLock::new());
-        let own = Kept::own(&stamps, made.clone());
-        let (path, control) = (self.path.clone(), self.control.clone());
+        let (made, mut finder) = (Arc::new(OnceLock::new()), location.finder());
+        let (own, ledger, context) = (
+            Self::own(&stamps, made.clone()),
+            ledger.clone(),
+            context.clone(),
+        );
         let work = move || {
             let mut devices = (stamps.len() > FLUSHED_SINGLY).then(HashSet::new);
-            let digest = compute(&path, &ledger, &mut finder, |index, target, stamp| {
-                stamp == stamps[index]
-                    && (!ledger.proof(index).reads_file() || flush(target, devices.as_mut()))
-                    && !control.is_stopped()
+            let digest = compute(&context.spec.path, &ledger, |index| {
+                let file = finder.find(ledger.list.path(index)).ok()?;
+                let is_kept = ledger.stamp(index, file.stat.size, file.stat.metadata())
+                    == stamps[index]
+                    && (!ledger.proof(index).reads_file() || flush(&file, devices.as_mut()));
+                (is_kept && !context.control.is_stopped()).then_some(file.stat)
             });
             made.get_or_init(|| digest.ok());
-            control.update_news(|news| news.flushed = true);
+            context.control.update_news(|news| news.flushed = true);
         };
         if threads::spawn("dataset-flush", work).is_ok() {
-            self.kept = own;
+            *self = own;
         }
     }
 
     /// `None` leaves the record as it is.
-    pub fn report(&self) -> Option<Fingerprint> {
-        let state = match &self.kept {
-            Kept::Stored { .. } => return None,
-            Kept::None => FingerprintState::Void,
-            Kept::Own { digest, .. } => match digest.get() {
+    pub fn report(&self, context: &Context) -> Option<Fingerprint> {
+        let state = match self {
+            Self::Stored { .. } => return None,
+            Self::None => FingerprintState::Void,
+            Self::Own { digest, .. } => match digest.get() {
                 None => FingerprintState::Coming,
                 Some(None) => FingerprintState::Void,
                 Some(Some(digest)) => FingerprintState::Ready(digest.clone()),
             },
         };
-        let key = self.key.clone();
+        let key = context.spec.key();
         Some(Fingerprint { key, state })
     }
 }
 
-/// Fails with the first entry that is no regular file, or that `accept` refuses.
+/// Fails with the first entry for which `stat_of` gives no regular file.
+///
+/// It must never change, or an upgrade makes every node hash its data again. It is the first 16
+/// bytes of the BLAKE3 of a series of fields, each after its length as a little-endian `u64`: the
+/// dataset's path, and then for each entry its path, its packed digests, and the text
+/// `PROOF HAS_RIGHT_SIZE INODE SIZE MTIME CTIME`.
 fn compute(
     path: &Path,
     ledger: &Ledger,
-    finder: &mut Finder,
-    mut accept: impl FnMut(usize, &Target, Stamp) -> bool,
+    mut stat_of: impl FnMut(usize) -> Option<Stat>,
 ) -> Result<String, usize> {
-    let mut encoding = Encoding::new(path);
+    let mut hasher = blake3::Hasher::new();
+    let mut add = |field: &[u8]| {
+        hasher.update(&(field.len() as u64).to_le_bytes());
+        hasher.update(field);
+    };
+    add(as_bytes(path));
     for index in 0..ledger.list.len() {
-        let target = finder.find(ledger.list.path(index)).or(Err(index))?;
-        let stat = &target.stat;
-        let stamp = ledger.stamp(index, ledger.proof(index), stat.size, stat.metadata());
-        if !stat.is_file() || !accept(index, &target, stamp) {
-            return Err(index);
-        }
-        encoding.add(ledger, index, stat);
-    }
-    Ok(encoding.finish())
-}
-
-/// It must never change, or an upgrade makes every node hash its data again.
-///
-/// The first 16 bytes of the BLAKE3 of a series of fields, each after its length as a little-endian
-/// `u64`: the dataset's path, and then for each entry its path, its packed digests, and the text
-/// `PROOF HAS_RIGHT_SIZE INODE SIZE MTIME CTIME`.
-struct Encoding(blake3::Hasher);
-
-impl Encoding {
-    fn new(path: &Path) -> Self {
-        let mut encoding = Self(blake3::Hasher::new());
-        encoding.field(as_bytes(path));
-        encoding
-    }
-
-    fn add(&mut self, ledger: &Ledger, index: usize, stat: &Stat) {
+        let stat = stat_of(index).filter(Stat::is_file).ok_or(index)?;
         let proof = match ledger.proof(index) {
             Proof::Name => "Name",
             Proof::Format => "Format",
@@ -210,37 +185,25 @@ impl Encoding {
         let expected = ledger.list.expected(index);
         let ((_, inode), size, mtime, ctime) = (stat.id, stat.size, stat.mtime.0, stat.ctime.0);
         let sized = expected.size.is_none_or(|listed| listed == size);
-        self.field(ledger.list.path(index));
-        self.field(expected.digests.as_bytes());
-        self.field(format!("{proof} {sized} {inode} {size} {mtime} {ctime}").as_bytes());
+        add(ledger.list.path(index));
+        add(expected.digests.as_bytes());
+        add(format!("{proof} {sized} {inode} {size} {mtime} {ctime}").as_bytes());
     }
-
-    fn field(&mut self, bytes: &[u8]) {
-        self.0.update(&(bytes.len() as u64).to_le_bytes());
-        self.0.update(bytes);
-    }
-
-    fn finish(self) -> String {
-        hex::encode(&self.0.finalize().as_bytes()[..16])
-    }
+    Ok(hex::encode(&hasher.finalize().as_bytes()[..16]))
 }
 
 /// Puts a file on disk, or its whole filesystem once if there are `devices` to keep track of.
 /// Without it, a crash could keep a file's size and times and lose its data.
-fn flush(target: &Target, mut devices: Option<&mut HashSet<u64>>) -> bool {
+fn flush(target: &Target, devices: Option<&mut HashSet<u64>>) -> bool {
     let (device, _) = target.stat.id;
-    if devices.as_mut().is_some_and(|done| !done.insert(device)) {
-        return true;
-    }
-    let Ok((file, _)) = target.open_file() else {
-        return false;
-    };
-    let flushed = match devices {
-        Some(_) => rustix::fs::syncfs(&file),
-        None => rustix::fs::fsync(&file),
+    let sync = match devices.map(|done| done.insert(device)) {
+        Some(false) => return true,
+        Some(true) => rustix::fs::syncfs,
+        None => rustix::fs::fsync,
     };
     // A filesystem that cannot be written has nothing to flush.
-    matches!(flushed, Ok(()) | Err(Errno::INVAL | Errno::ROFS))
+    let flushed = target.open_file().map(|(file, _)| sync(file));
+    matches!(flushed, Ok(Ok(()) | Err(Errno::INVAL | Errno::ROFS)))
 }
 
 #[cfg(test)]
@@ -249,7 +212,7 @@ mod tests {
     use crate::dataset::ledger::Heritage;
     use crate::fs::resources::Claim;
     use crate::fs::stat::WallTime;
-    use crate::gate::kind::dataset::{self as gate, Verify};
+    use crate::gate::kind::dataset::{self as gate, Dataset, Verify};
     use crate::list::{List, Options, Spellings};
 
     /// The key, the digest and the metadata are from a Node of release 0.2.0.
@@ -273,22 +236,17 @@ mod tests {
             Verify::Checksum,
             Heritage::default(),
         );
-        let (mut encoding, written) = (
-            Encoding::new(&spec.path),
-            WallTime(1_798_678_684_944_009_708),
-        );
-        for (index, inode) in [10_815_265, 10_815_281, 10_815_297].into_iter().enumerate() {
-            let any = Stat::of(tempfile::tempfile().unwrap()).unwrap();
-            let stat = Stat {
-                id: (0, inode),
+        let written = WallTime(1_798_678_684_944_009_708);
+        let digest = compute(&spec.path, &ledger, |index| {
+            Some(Stat {
+                id: (0, [10_815_265, 10_815_281, 10_815_297][index]),
                 size: 3,
                 mtime: written,
                 ctime: written,
-                ..any
-            };
-            encoding.add(&ledger, index, &stat);
-        }
+                ..Stat::of(tempfile::tempfile().unwrap()).unwrap()
+            })
+        });
         assert_eq!(spec.key(), "9fab30dd");
-        assert_eq!(encoding.finish(), "5a94ba7c8309063da5f61fa69857e2e8");
+        assert_eq!(digest.unwrap(), "5a94ba7c8309063da5f61fa69857e2e8");
     }
 }

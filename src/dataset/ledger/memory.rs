@@ -51,11 +51,11 @@ impl Memory {
         running.push((spec.path.clone(), Arc::downgrade(ledger)));
     }
 
-    pub(super) fn keeps_fingerprints(&self) -> bool {
+    pub fn keeps_fingerprints(&self) -> bool {
         *lock(&self.recall) != Recall::NotKept
     }
 
-    pub(super) fn fingerprint(&self, spec: &Dataset) -> Option<String> {
+    pub fn fingerprint(&self, spec: &Dataset) -> Option<String> {
         let Recall::Stored(stored) = &*lock(&self.recall) else {
             return None;
         };

@@ -38,7 +38,7 @@ pub fn tenths(duration: Duration) -> Tenths {
 }
 
 /// What shows that a listed file is whole, from the weakest to the strongest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Proof {
     #[default]
     Name,
@@ -107,8 +107,8 @@ pub struct Sighting {
 #[derive(Default)]
 pub struct Slot {
     /// While the file is absent: the stamp with which it would be proved, or 0.
-    stamp: Stamp,
-    size: u64,
+    pub(super) stamp: Stamp,
+    pub(super) size: u64,
     /// When it last changed or was read.
     since: Tenths,
     content: u16,
@@ -119,9 +119,9 @@ pub struct Slot {
     retries: u8,
     /// Reads in a row that a change cut short or soon outdated.
     wasted: u8,
-    pub proof: Proof,
+    proof: Proof,
     /// The current scan has come across it.
-    pub seen: bool,
+    pub(super) seen: bool,
 }
 
 impl Slot {
@@ -130,14 +130,6 @@ impl Slot {
             proof,
             ..Self::default()
         }
-    }
-
-    pub fn stamp(&self) -> Stamp {
-        self.stamp
-    }
-
-    pub fn size(&self) -> u64 {
-        self.size
     }
 
     pub fn state(&self) -> State {
@@ -153,8 +145,22 @@ impl Slot {
         matches!(self.state, State::Absent(_))
     }
 
-    pub fn is_idle(&self) -> bool {
+    fn is_idle(&self) -> bool {
         self.work == Work::Idle
+    }
+
+    pub fn is_queued(&self) -> bool {
+        self.work == Work::Queued
+    }
+
+    /// Whether no scan has found it yet, and nothing may spare it a read.
+    pub fn is_new(&self) -> bool {
+        self.is_absent() && self.proof.reads_file() && self.stamp == 0
+    }
+
+    /// Whether it needs a checksum, and what stands in the way may be that it is still growing.
+    pub fn awaits_writer(&self) -> bool {
+        self.proof == Proof::Checksum && self.state() != State::Verified && self.is_idle()
     }
 
     /// Whether its stamp is known to be that of a whole file, or known not to be.
@@ -168,13 +174,13 @@ impl Slot {
     }
 
     /// Has a file that no scan has found yet proved, if it turns up with this stamp.
-    pub fn vouch(&mut self, stamp: Stamp) {
+    pub(super) fn vouch(&mut self, stamp: Stamp) {
         if self.is_absent() {
             self.stamp = stamp;
         }
     }
 
-    pub fn notify(&mut self, notice: Notice, now: Tenths) {
+    pub(super) fn notify(&mut self, notice: Notice, now: Tenths) {
         if self.state == State::Verified
             && now - self.since > 4 * tenths(self.retry_wait()).max(tenths(LONGEST_RETRY))
         {
@@ -186,7 +192,7 @@ impl Slot {
     }
 
     /// Keeps a proved stamp, so that it outlives a moment in which the file is out of reach.
-    pub fn lose(&mut self, flaw: Flaw) {
+    pub(super) fn lose(&mut self, flaw: Flaw) {
         let keeps_stamp = self.is_absent() || (self.state == State::Verified && self.is_idle());
         if self.testimony() == Some(false) {
             // An earlier list's proof must not stand in for a read when it comes back.
@@ -201,13 +207,8 @@ impl Slot {
         };
     }
 
-    /// Whether a scan that finds this stamp has anything to tell.
-    pub fn differs_from(&self, stamp: Stamp) -> bool {
-        self.is_absent() || stamp != self.stamp
-    }
-
     /// Takes in a file that is new or has changed. `is_inherited`: an earlier list proved it so.
-    pub fn sight(&mut self, file: Sighting, is_inherited: bool) {
+    pub(super) fn sight(&mut self, file: Sighting, is_inherited: bool) {
         let was_read = matches!(self.state, State::Verified | State::Flawed(_));
         let soon = file.changed_at.saturating_sub(self.since) < 2 * tenths(self.long_settle());
         if !self.is_idle() || (was_read && soon) {
@@ -254,7 +255,7 @@ impl Slot {
     }
 
     /// Marks it as queued if it should be read now.
-    pub fn queue_if_ready(&mut self, now: Tenths) -> bool {
+    pub(super) fn queue_if_ready(&mut self, now: Tenths) -> bool {
         if !self.is_idle() {
             return false;
         }
@@ -275,16 +276,16 @@ impl Slot {
         true
     }
 
-    /// Gives whether it has been read before with this stamp, or `None` if it is not to be read.
-    pub fn begin_read(&mut self) -> Option<bool> {
-        (self.work == Work::Queued).then(|| {
+    /// Gives its stamp and whether it has been read with that before, unless it is not to be read.
+    pub(super) fn begin_read(&mut self) -> Option<(Stamp, bool)> {
+        self.is_queued().then(|| {
             // The read to come covers whatever was written before it.
             (self.work, self.notice) = (Work::Running, self.notice.min(Notice::Placed));
-            self.state != State::Unverified
+            (self.stamp, self.state != State::Unverified)
         })
     }
 
-    pub fn end_read(&mut self, stamp: Stamp, finding: Finding, now: Tenths) {
+    pub(super) fn end_read(&mut self, stamp: Stamp, finding: Finding, now: Tenths) {
         if self.stamp != stamp || self.work != Work::Running {
             return;
         }
@@ -361,7 +362,7 @@ mod tests {
     fn being_read() -> Slot {
         let mut slot = Slot::new(Proof::Checksum);
         sight(&mut slot, 1, 1, -HOUR);
-        assert!(slot.queue_if_ready(0) && slot.begin_read() == Some(false));
+        assert!(slot.queue_if_ready(0) && slot.begin_read() == Some((1, false)));
         slot
     }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::entries::Ledger;
-use super::slot::{Stamp, State};
+use super::slot::{Stamp, State, Tenths};
 use crate::dataset::flaw::Flaw;
 
 /// The listed files, by state.
@@ -65,19 +65,17 @@ impl Tally {
 impl Ledger {
     pub fn tally(&self) -> Tally {
         let mut tally = Tally::default();
-        let mut due = None;
+        let mut due = None::<Tenths>;
         for index in 0..self.list.len() {
             let slot = self.slot(index);
-            let (state, size) = (slot.state(), slot.size());
+            let (state, size) = (slot.state(), slot.size);
             let files = tally.files_in(state);
             files.count += 1;
             files.bytes = files.bytes.saturating_add(size);
             files.first.get_or_insert(Example { index, state, size });
             tally.total += 1;
-            tally.stamps = tally.stamps.wrapping_add(slot.stamp());
-            if let Some(next) = slot.due() {
-                due = Some(next.min(due.unwrap_or(next)));
-            }
+            tally.stamps = tally.stamps.wrapping_add(slot.stamp);
+            due = due.into_iter().chain(slot.due()).min();
         }
         tally.due = due.map(|due| self.epoch + Duration::from_millis(due.max(0) as u64 * 100));
         tally

@@ -15,9 +15,7 @@ const BYTES_LIKE_A_NAME: u64 = 1 << 20;
 const LONG_SETTLED: Duration = Duration::from_secs(3600);
 
 pub fn count(found: &Found, plan: &Plan, summary: &mut Summary) {
-    let Found {
-        path, stat, scope, ..
-    } = found;
+    let (path, stat, scope) = (found.path, &found.stat, found.scope);
     summary.note(path, stat);
     let group = match found.temporary {
         Some(Temporary::Clearly(file)) if file.is_newer_than(stat.ctime, found.dir) => {
@@ -34,23 +32,23 @@ pub fn count(found: &Found, plan: &Plan, summary: &mut Summary) {
     let is_own = !found.is_alias && !matches!(scope.zone, Zone::Bookkeeping | Zone::Shared);
     let is_wanted = found.entry.is_some() || plan.verifier.is_none() || scope.zone == Zone::Staging;
     if group.map_or(is_own && is_wanted, |group| group != Group::Superseded) {
-        summary.arrived = summary.arrived.saturating_add(stat.bytes_filled());
+        summary.arrived += stat.bytes_filled();
     }
     let follows = |list: &Target| {
         stat.ctime > list.stat.mtime && WallTime::now().since(stat.ctime) < LONG_SETTLED
     };
     if is_own && found.entry.is_none() && plan.location.list_file().is_some_and(follows) {
         summary.groups[Group::Unlisted].add(path, stat);
-        summary.unlisted_bytes = summary.unlisted_bytes.saturating_add(stat.size);
+        summary.unlisted_bytes += stat.size;
     }
     if !found.is_alias
         && scope.zone == Zone::Data
         && !found.temporary.is_some_and(Temporary::is_clear)
     {
         summary.files += 1;
-        summary.bytes = summary.bytes.saturating_add(stat.size);
+        summary.bytes += stat.size;
         summary.data_changed = summary.data_changed.max(stat.ctime);
-        if stat.may_have_holes() && Some(stat.ctime) > plan.location.marked_at() {
+        if stat.may_have_holes() && Some(stat.ctime) > plan.location.version.marked_at() {
             summary.groups[Group::Sparse].add(path, stat);
         }
     }

@@ -4,11 +4,12 @@
 use std::fs::File;
 use std::time::{Duration, Instant};
 
-use super::plan::{Found, Mode, Plan};
+use super::plan::Found;
 use crate::dataset::guess::{Becomes, Group, Summary, Temporary};
 use crate::dataset::ledger::{Ledger, Now, Proof, SMALL_FILE};
-use crate::dataset::verify::{Due, PROBE_EVERY, Reader, Trust, Verifier, is_cached};
-use crate::list::List;
+use crate::dataset::source::Location;
+use crate::dataset::verify::{PROBE_EVERY, Reader, Trust, Verifier, is_cached};
+use crate::list::{List, path};
 
 /// For this long, a scan hashes new small files as it meets them, which halves their system calls.
 /// The rest go to the queue, so that the attempt comes back and can show progress.
@@ -16,37 +17,32 @@ const READ_ON_SIGHT_FOR: Duration = Duration::from_secs(5);
 
 /// One thread's dealings with the list.
 pub struct Listed<'a> {
-    plan: &'a Plan<'a>,
+    location: &'a Location<'a>,
     verifier: &'a Verifier,
     pub ledger: &'a Ledger,
-    pub due: Vec<Due>,
-    began: Instant,
     now: Now,
     /// Files are mostly downloaded in their list's order, and so are met in that order by inode.
     next_entry: usize,
-    reads_on_sight: bool,
+    /// The queue has more threads to wait for the disk, so it gets the rest of a cold batch.
+    is_cold: bool,
     reader: Reader,
 }
 
 impl<'a> Listed<'a> {
-    pub fn new(plan: &'a Plan, verifier: &'a Verifier, began: Instant) -> Self {
+    pub fn new(location: &'a Location, verifier: &'a Verifier) -> Self {
         Self {
-            plan,
+            location,
             verifier,
-            ledger: verifier.ledger(),
-            due: Vec::new(),
-            began,
-            now: verifier.ledger().now(),
+            ledger: &verifier.ledger,
+            now: verifier.ledger.now(),
             next_entry: 0,
-            reads_on_sight: false,
+            is_cold: false,
             reader: Reader::default(),
         }
     }
 
     pub fn begin_batch(&mut self) {
-        self.now = self.ledger.now();
-        self.reads_on_sight =
-            self.plan.mode != Mode::MetadataOnly && self.began.elapsed() < READ_ON_SIGHT_FOR;
+        (self.now, self.is_cold) = (self.ledger.now(), false);
     }
 
     pub fn find(&mut self, path: &[u8]) -> Option<usize> {
@@ -55,8 +51,10 @@ impl<'a> Listed<'a> {
         Some(index)
     }
 
-    pub fn wants_open(&self, index: usize) -> bool {
-        self.reads_on_sight && self.ledger.is_new(index)
+    pub fn wants_open(&self, index: usize, scan_began: Instant) -> bool {
+        !self.is_cold
+            && self.ledger.slot(index).is_new()
+            && scan_began.elapsed() < READ_ON_SIGHT_FOR
     }
 
     pub fn take(
@@ -72,41 +70,36 @@ impl<'a> Listed<'a> {
         summary.note_listed(stat.ctime);
         let is_unproved =
             !self.ledger.list.has_checksums() && self.ledger.proof(index) != Proof::Checksum;
-        if is_unproved && Some(stat.ctime) > self.plan.location.marked_at() {
+        if is_unproved && Some(stat.ctime) > self.location.version.marked_at() {
             summary.groups[Group::Unproved].add(found.path, stat);
         }
-        if !self.ledger.observe(index, stat, trusts_times, self.now) {
-            if self.plan.append_only
-                && self.ledger.awaits_writer(index)
-                && self.verifier.may_follow(stat)
-            {
-                (self.verifier).follow(index, found.dir, found.name, Trust::Declared);
+        if self.ledger.observe(index, stat, trusts_times, self.now) {
+            let Some(file) = opened else { return };
+            let (now, _) = self.now;
+            let is_settled = stat.ctime < now && stat.rest_of_tick(now).is_zero();
+            self.is_cold =
+                summary.names.is_multiple_of(PROBE_EVERY) && is_cached(&file, 0) == Some(false);
+            if stat.size <= SMALL_FILE && is_settled && !self.is_cold {
+                let began = Instant::now();
+                self.verifier.read_now(index, &file, stat, &mut self.reader);
+                summary.note_reading(found.path, began);
             }
-            return;
-        }
-        // The queue has more threads to wait for the disk, so it gets the rest of a cold batch.
-        let probed = (opened.as_ref()).filter(|_| summary.names.is_multiple_of(PROBE_EVERY));
-        self.reads_on_sight &= probed.and_then(|file| is_cached(file, 0)) != Some(false);
-        if let Some(file) = opened.filter(|_| self.reads_on_sight)
-            && stat.size <= SMALL_FILE
-            && stat.ctime < self.now.0
-            && stat.rest_of_tick(self.now.0).is_zero()
+        } else if self.location.context.spec.append_only
+            && self.ledger.slot(index).awaits_writer()
+            && self.verifier.growing.wants(stat)
         {
-            let began = Instant::now();
-            self.verifier.read_now(index, &file, stat, &mut self.reader);
-            self.reads_on_sight = summary.note_reading(began) - self.began < READ_ON_SIGHT_FOR;
-        } else {
-            self.due.push(Due::new(index, stat.size));
+            self.verifier
+                .follow(index, found.dir, found.name, Trust::Declared);
         }
     }
 
     fn follow_if_temporary(&self, found: &Found) {
         let list = &self.ledger.list;
         let Some(kind) = found.temporary else { return };
-        if list.checksummed() == 0 || !self.verifier.may_follow(&found.stat) {
+        if list.checksummed == 0 || !self.verifier.growing.wants(&found.stat) {
             return;
         }
-        let folder = &found.path[..memchr::memrchr(b'/', found.path).map_or(0, |slash| slash + 1)];
+        let (folder, _) = path::split(found.path);
         let beside = |name: &[u8]| list.find(&[folder, name].concat());
         let (index, closes) = match kind {
             Temporary::Control | Temporary::Clearly(Becomes::Nothing) => return,
@@ -121,7 +114,7 @@ impl<'a> Listed<'a> {
                 (beside(stem).or_else(|| beside(stem.strip_prefix(b".")?)), 1)
             }
         };
-        let trust = match self.plan.append_only {
+        let trust = match self.location.context.spec.append_only {
             true => Trust::Declared,
             false => Trust::UntilClosed { closes },
         };
@@ -135,10 +128,6 @@ impl<'a> Listed<'a> {
 fn by_digest(list: &List, name: &[u8]) -> Option<usize> {
     let words = name.split(|&byte| byte == b'.');
     let hash = (words.filter_map(|word| hex::decode(word).ok())).find(|hash| hash.len() >= 20)?;
-    (0..list.len()).find(|&index| {
-        list.expected(index)
-            .digests
-            .iter()
-            .any(|it| it.bytes == hash)
-    })
+    let digests_of = |index| list.expected(index).digests.iter();
+    (0..list.len()).find(|&index| digests_of(index).any(|digest| digest.bytes == hash))
 }

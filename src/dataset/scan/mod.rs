@@ -9,6 +9,5 @@ mod listed;
 mod plan;
 mod visitor;
 
-pub use ignore::Ignore;
-pub use plan::{Mode, Plan};
+pub use plan::Plan;
 pub use visitor::scan;

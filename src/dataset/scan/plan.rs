@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use super::ignore::Ignore;
-use crate::dataset::control::Control;
-use crate::dataset::guess::{Inspection, Temporary};
+use crate::dataset::guess::{Inspector, Temporary};
 use crate::dataset::source::Location;
 use crate::dataset::verify::Verifier;
 use crate::dataset::watch::Watcher;
@@ -13,26 +11,13 @@ use crate::fs::stat::Stat;
 use crate::list::receipt;
 
 pub struct Plan<'a> {
-    pub location: &'a Location,
-    pub ignore: &'a Ignore,
-    pub mode: Mode,
+    pub location: &'a Location<'a>,
     /// With a list that could be read.
-    pub verifier: Option<&'a Verifier>,
-    pub append_only: bool,
-    /// With `inspect`, what the last scan found.
-    pub inspected: Option<&'a Inspection>,
+    pub verifier: Option<&'a Arc<Verifier>>,
+    pub inspector: Option<&'a Inspector>,
     pub watcher: Option<&'a Watcher>,
-    pub control: &'a Control,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    /// On every core. New small files are read as they are met.
-    Full,
-    /// The same on one thread, which takes less CPU time and leaves the cores to the workload.
-    Routine,
-    /// On every core, and no file is read.
-    MetadataOnly,
+    /// Keep to one thread, which takes less CPU time and leaves the cores to the workload.
+    pub is_routine: bool,
 }
 
 /// What a directory passes down to everything in it.

@@ -11,16 +11,17 @@ use rustix::fs::FileType;
 use rustix::io::Errno;
 
 use super::counting::{count, group_of, measure_filling};
+use super::ignore::Ignore;
 use super::listed::Listed;
-use super::plan::{Found, Mode, Plan, Scope, Zone};
+use super::plan::{Found, Plan, Scope, Zone};
 use crate::dataset::flaw::Flaw;
-use crate::dataset::guess::{Becomes, Group, Summary, Temporary, classify, format};
-use crate::dataset::ledger::Notice;
+use crate::dataset::guess::{Becomes, Group, Inspector, Summary, Temporary, classify, format};
+use crate::dataset::ledger::{Due, Ledger, Notice};
 use crate::dataset::source::HUB_BLOBS;
 use crate::dataset::tree::{self, Filesystem, Folder, Visitor as _};
 use crate::fs::lock;
 use crate::fs::resolve::{Dir, Fault, Target, as_bytes, as_path};
-use crate::fs::stat::{FileId, Stat};
+use crate::fs::stat::{FileId, Stat, WallTime};
 
 /// Fewer names than this are visited sooner than another thread is of use.
 const NAMES_FOR_ONE_THREAD: u64 = 250;
@@ -28,57 +29,45 @@ const NAMES_FOR_ONE_THREAD: u64 = 250;
 /// Also queues the listed files that are due to be read.
 pub fn scan(plan: &Plan) -> Summary {
     // Kept until the walk has added its own, so that there is no gap between the two.
-    let _earlier_watches = plan.watcher.map(|watcher| watcher.take_watches());
-    let (began, linked_dirs) = (Instant::now(), Mutex::default());
+    let _earlier_watches = plan
+        .watcher
+        .map(|it| std::mem::take(&mut *lock(&it.inside)));
+    let (location, began, linked_dirs) = (plan.location, Instant::now(), Mutex::default());
+    let ignore = Ignore::new(&location.context.spec.ignore);
     let new_visitor = || Visitor {
         plan,
+        began,
+        ignore: &ignore,
         linked_dirs: &linked_dirs,
-        listed: plan.verifier.map(|it| Listed::new(plan, it, began)),
+        listed: plan.verifier.map(|it| Listed::new(location, it)),
         summary: Summary::default(),
         filesystem: None,
     };
-    let mut total = new_visitor();
-    let mut starts = vec![Folder::new(
-        &plan.location.root,
-        b".",
-        b"",
-        Scope::default(),
-    )];
-    let shared = Scope {
-        zone: Zone::Shared,
-        ..Scope::default()
-    };
-    match plan.location.hub_blobs() {
-        Some(Ok(blobs)) => starts.push(Folder::new(&blobs, b".", HUB_BLOBS, shared)),
+    let (mut total, mut scope) = (new_visitor(), Scope::default());
+    let mut starts = vec![Folder::new(&location.root, b".", b"", scope)];
+    scope.zone = Zone::Shared;
+    match location.hub_blobs() {
+        Some(Ok(blobs)) => starts.push(Folder::new(&blobs, b".", HUB_BLOBS, scope)),
         Some(Err(fault)) if fault.is_exhausted() => total.summary.note_fault(HUB_BLOBS, fault),
         _ => {}
     }
     let (visitors, busy) = tree::walk(starts, new_visitor);
-    let (mut due, walked) = (Vec::new(), Instant::now());
+    let walked = Instant::now();
     for visitor in visitors {
         total.summary.merge(visitor.summary);
-        due.extend(visitor.listed.into_iter().flat_map(|it| it.due));
     }
-    total.look_up_the_rest();
-    let Visitor {
-        mut summary,
-        listed,
-        ..
-    } = total;
-    if let Some(earlier) = plan.inspected {
-        summary.inspection.finish(earlier);
+    if let Some(verifier) = plan.verifier {
+        verifier.submit(total.look_up_the_rest(&verifier.ledger), &location.finder());
     }
-    summary.cost = (busy + walked.elapsed()).saturating_sub(summary.reading);
-    if let Some((verifier, listed)) = plan.verifier.zip(listed) {
-        due.extend(listed.due);
-        verifier.submit(due, plan.location.finder());
-    }
-    summary
+    total.summary.cost = (busy + walked.elapsed()).saturating_sub(total.summary.reading);
+    total.summary
 }
 
 /// One thread's share of a scan.
 struct Visitor<'a> {
     plan: &'a Plan<'a>,
+    began: Instant,
+    ignore: &'a Ignore,
     /// The directories that were reached through links, so that none is walked twice.
     linked_dirs: &'a Mutex<HashSet<FileId>>,
     listed: Option<Listed<'a>>,
@@ -92,7 +81,7 @@ impl tree::Visitor for Visitor<'_> {
 
     fn carry_on(&mut self) -> bool {
         self.listed.iter_mut().for_each(Listed::begin_batch);
-        self.plan.control.step()
+        self.plan.location.context.control.step()
     }
 
     fn enter(&mut self, folder: &Folder<Scope>) -> Result<bool, Fault> {
@@ -101,7 +90,7 @@ impl tree::Visitor for Visitor<'_> {
             return Ok(false);
         }
         if let Some(watcher) = self.plan.watcher.filter(|_| !folder.scope.is_ignored) {
-            watcher.add(&folder.dir, &folder.path);
+            watcher.watch_folder(&folder.dir, &folder.path, self.plan.location.context);
         }
         Ok(true)
     }
@@ -116,13 +105,14 @@ impl tree::Visitor for Visitor<'_> {
         self.summary.names += 1;
         // A network filesystem can take seconds over one batch.
         if self.summary.names.is_multiple_of(16) {
-            self.plan.control.step();
+            self.plan.location.context.control.step();
         }
         let mut scope = folder.scope;
-        scope.is_ignored = scope.is_ignored || self.plan.ignore.matches(path);
+        scope.is_ignored = scope.is_ignored || self.ignore.matches(path);
         let entry = self.listed.as_mut().and_then(|listed| listed.find(path));
         let is_to_be_read = kind == FileType::RegularFile
-            && (self.listed.as_ref().zip(entry)).is_some_and(|(it, index)| it.wants_open(index));
+            && (self.listed.as_ref().zip(entry))
+                .is_some_and(|(it, index)| it.wants_open(index, self.began));
         let opened = is_to_be_read.then(|| folder.dir.open_file(name).ok());
         let (opened, stat) = opened.flatten().unzip();
         let stat = stat.map_or_else(|| folder.dir.stat(name), Ok);
@@ -136,7 +126,7 @@ impl tree::Visitor for Visitor<'_> {
         let stat = stat.inspect_err(|&fault| {
             // A temporary file that has just gone shows the downloader at work.
             if let Some(group) = temporary.and_then(|kind| group_of(kind, scope.zone)) {
-                self.summary.groups[group].add_vanished(path);
+                self.summary.groups[group].mark(path, WallTime::now());
             }
             self.unreachable(path, fault, scope);
         });
@@ -170,7 +160,7 @@ impl tree::Visitor for Visitor<'_> {
         self.summary.partial = true;
         if fault.is_missing() || fault == Fault::DeletedMount {
             // It was there a moment ago.
-            self.summary.groups[Group::All].add_vanished(path);
+            self.summary.groups[Group::All].mark(path, WallTime::now());
         } else if fault.is_exhausted() || !(scope.is_ignored || scope.zone == Zone::Shared) {
             self.summary.note_fault(path, fault);
         }
@@ -178,8 +168,7 @@ impl tree::Visitor for Visitor<'_> {
 
     fn wants_more_threads(&self) -> bool {
         // One thread could take minutes over a network, and a last look would wait behind it.
-        let is_remote = matches!(self.filesystem, Some((_, Filesystem::Remote)));
-        self.summary.names >= NAMES_FOR_ONE_THREAD && (self.plan.mode != Mode::Routine || is_remote)
+        self.summary.names >= NAMES_FOR_ONE_THREAD && (!self.plan.is_routine || self.is_on_remote())
     }
 }
 
@@ -224,7 +213,7 @@ impl Visitor<'_> {
         };
         let (real_path, root) = (target.path(), &location.root.path);
         let is_data = |part: &[u8]| {
-            part.is_empty() || (Zone::of(part) == Zone::Data && !self.plan.ignore.matches(part))
+            part.is_empty() || (Zone::of(part) == Zone::Data && !self.ignore.matches(part))
         };
         let inside = real_path.strip_prefix(root);
         let is_alias = inside.is_ok_and(|inside| inside.ancestors().map(as_bytes).all(is_data));
@@ -238,33 +227,30 @@ impl Visitor<'_> {
             return is_new.then(|| Folder::new(&target.dir, b".", link.path, scope));
         };
         if let Some((listed, index)) = self.listed.as_ref().zip(link.entry)
-            && listed.ledger.is_new(index)
+            && listed.ledger.slot(index).is_new()
         {
             // A link is made once its file is whole, and no event tells of that file.
             listed.ledger.notify(link.path, Notice::Placed);
         }
-        let (dir, name, stat) = (&target.dir, name.as_bytes(), target.stat);
-        self.take_file(
-            Found {
-                dir,
-                name,
-                stat,
-                is_alias,
-                ..link
-            },
-            None,
-        );
+        let file = Found {
+            dir: &target.dir,
+            name: name.as_bytes(),
+            stat: target.stat,
+            is_alias,
+            ..link
+        };
+        self.take_file(file, None);
         None
     }
 
     fn take_dangling_link(&mut self, link: &Found) {
         if let Some((listed, index)) = self.listed.as_ref().zip(link.entry) {
             listed.ledger.lose(index, Flaw::DanglingLink);
-        } else if self.plan.inspected.is_some()
+        } else if let Some(inspector) = self.plan.inspector
             && link.scope.zone == Zone::Data
             && format::is_binary(link.path)
         {
-            (self.summary.inspection).note_flaw(link.path, Flaw::DanglingLink);
+            inspector.record(link.path, None, Err(Flaw::DanglingLink));
         }
     }
 
@@ -277,49 +263,46 @@ impl Visitor<'_> {
     }
 
     fn verify(&mut self, found: &Found, opened: Option<File>) {
+        let trusts_times = !self.is_on_remote();
         if let Some(listed) = &mut self.listed {
-            let trusts_times = !matches!(self.filesystem, Some((_, Filesystem::Remote)));
             listed.take(found, opened, trusts_times, &mut self.summary);
         }
-        if found.stat.is_file() && !found.temporary.is_some_and(Temporary::is_clear) {
-            self.inspect(found);
+        if let Some(inspector) = self.plan.inspector
+            && found.stat.is_file()
+            && !found.temporary.is_some_and(Temporary::is_clear)
+        {
+            self.inspect(found, inspector);
         }
     }
 
-    /// With `inspect`, applies the format checks to a file that is not read for the list's sake.
-    fn inspect(&mut self, found: &Found) {
-        let Some(earlier) = self.plan.inspected else {
-            return;
-        };
-        let Found {
-            path, scope, entry, ..
-        } = *found;
+    /// Applies the format checks to a file that is not read for the list's sake.
+    fn inspect(&mut self, found: &Found, inspector: &Inspector) {
+        let (path, scope) = (found.path, found.scope);
         let is_aside = scope.is_ignored
             || scope.zone != Zone::Data
             || found.is_description(self.plan.location);
-        let is_exempt = entry.is_none() && is_aside;
-        let inspection = &mut self.summary.inspection;
+        let is_exempt = found.entry.is_none() && is_aside;
         // A shard's leftover has a suffix of its own, so it would be a series of one for good.
         if found.temporary.is_none() {
-            inspection.series.note(path, is_exempt);
+            inspector.note_name(path, is_exempt);
         }
-        let is_read_anyway = (self.listed.as_ref().zip(entry))
+        let is_read_anyway = (self.listed.as_ref().zip(found.entry))
             .is_some_and(|(it, index)| it.ledger.proof(index).reads_file());
         if is_exempt
             || (is_read_anyway && !format::is_index(path))
-            || inspection.recall(earlier, path, &found.stat)
+            || inspector.recall(path, &found.stat)
         {
             return;
         }
-        if self.plan.mode == Mode::MetadataOnly {
-            inspection.unread = Some(path.to_vec());
-            return;
-        }
         let began = Instant::now();
-        if let Err(fault) = inspection.read(found.dir, found.name, path) {
+        if let Err(fault) = inspector.read(found.dir, found.name, path) {
             self.unreachable(path, fault, Scope::default());
         }
-        self.summary.note_reading(began);
+        self.summary.note_reading(path, began);
+    }
+
+    fn is_on_remote(&self) -> bool {
+        matches!(self.filesystem, Some((_, Filesystem::Remote)))
     }
 
     fn note_filesystem(&mut self, dir: &Dir, stat: &Stat) -> Filesystem {
@@ -332,17 +315,14 @@ impl Visitor<'_> {
 
     /// Looks for the listed files that the walk did not meet: behind a link, or spelt otherwise
     /// on a filesystem that ignores case.
-    fn look_up_the_rest(&mut self) {
-        let Some(listed) = &mut self.listed else {
-            return;
-        };
-        listed.begin_batch();
-        let (ledger, mut finder) = (listed.ledger, self.plan.location.finder());
+    fn look_up_the_rest(&mut self, ledger: &Ledger) -> Vec<Due> {
+        self.carry_on();
+        let mut finder = self.plan.location.finder();
         // After a whole walk, one file that is truly missing speaks for the others.
         let mut rest_are_missing = false;
         ledger.finish_scan(|index| {
             let path = ledger.list.path(index);
-            let found = match rest_are_missing || !self.plan.control.step() {
+            let found = match rest_are_missing || !self.plan.location.context.control.step() {
                 true => Err(Fault::MISSING),
                 false => finder.find(path),
             };
@@ -368,6 +348,6 @@ impl Visitor<'_> {
                 is_alias: true,
             };
             self.verify(&found, None);
-        });
+        })
     }
 }

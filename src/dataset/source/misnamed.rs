@@ -4,6 +4,10 @@ use super::location::Location;
 use crate::dataset::ledger::Ledger;
 use crate::dataset::tree;
 use crate::human;
+use crate::list::path;
+
+/// Of a directory's names, only so many are looked at.
+const MOST_NAMES: usize = 2000;
 
 /// Says what is there in place of the first entry. Once any listed file has arrived, the list's
 /// names are taken to be right.
@@ -14,61 +18,57 @@ pub fn find_misnamed(ledger: &Ledger, location: &Location) -> Option<String> {
         return None;
     }
     let listed = human::name(path);
+    let say = |found: &[u8], what| {
+        Some(format!(
+            "{} is there, but the list {what}",
+            human::name(found)
+        ))
+    };
     let is_stray = |path: &[u8]| list.find(path).is_none() && location.is_file(path);
     let names_in = |folder: &[u8]| {
-        let names = (location.resolve(folder)).and_then(|it| tree::names_in(&it.into_dir()?));
-        names.unwrap_or_default()
+        let names = location
+            .resolve(folder)
+            .and_then(|it| tree::names_in(&it.into_dir()?));
+        names.into_iter().flatten().take(MOST_NAMES)
     };
 
     let mut splits = memchr::memchr_iter(b'/', path).map(|slash| path.split_at(slash + 1));
     if let Some((prefix, rest)) = splits.find(|(_, rest)| is_stray(rest)) {
-        let (found, prefix) = (human::name(rest), [list.stripped(), prefix].concat());
-        return Some(format!(
-            "{found} is there, but the list calls it {listed}; set `stripPrefix: {}`",
-            human::name(&prefix)
-        ));
+        let prefix = human::name(&[&list.stripped, prefix].concat());
+        return say(
+            rest,
+            format!("calls it {listed}; set `stripPrefix: {prefix}`"),
+        );
     }
 
-    let tops = names_in(b"");
     // Downloaders stage files in folders with such names.
-    let plain = tops
-        .iter()
-        .filter(|top| !matches!(top[..], [b'.' | b'_', ..]));
+    let plain = names_in(b"").filter(|top| !matches!(top[..], [b'.' | b'_', ..]));
     let mut deeper = plain.map(|top| [&top[..], b"/", path].concat());
     if let Some(found) = deeper.find(|path| is_stray(path)) {
-        return Some(format!(
-            "{} is there, but the list calls it {listed}; make that folder the `path`",
-            human::name(&found)
-        ));
+        return say(
+            &found,
+            format!("calls it {listed}; make that folder the `path`"),
+        );
     }
 
-    let (folder, name) = path.split_at(memchr::memrchr(b'/', path).map_or(0, |at| at + 1));
-    let is_alike = |other: &&Vec<u8>| {
+    let (folder, name) = path::split(path);
+    let alike = names_in(folder).filter(|other| {
         other.eq_ignore_ascii_case(name) || is_other_build(name, other, list.is_index)
-    };
-    let names = if folder.is_empty() {
-        tops
-    } else {
-        names_in(folder)
-    };
-    let alike = names.iter().filter(is_alike);
-    let paths = alike.map(|other| [folder, other].concat());
+    });
+    let paths = alike.map(|other| [folder, &other].concat());
     let found = paths.filter(|path| is_stray(path)).min()?;
-    Some(format!(
-        "{} is there, but the list calls for {listed}, so it may be of another build",
-        human::name(&found)
-    ))
+    say(
+        &found,
+        format!("calls for {listed}, so it may be of another build"),
+    )
 }
 
 /// Whether the same weights are split into another number of shards, or into none.
 fn is_other_build(listed: &[u8], other: &[u8], is_index: bool) -> bool {
-    fn shards(name: &[u8]) -> Option<&[u8]> {
-        memchr::memmem::rfind(name, b"-of-").map(|at| &name[at..])
+    fn from<'a>(mark: &str, name: &'a [u8]) -> Option<&'a [u8]> {
+        memchr::memmem::rfind(name, mark.as_bytes()).map(|at| &name[at..])
     }
-    fn extension(name: &[u8]) -> Option<&[u8]> {
-        memchr::memrchr(b'.', name).map(|at| &name[at..])
-    }
-    (is_index || shards(listed).is_some())
-        && extension(listed) == extension(other)
-        && shards(listed) != shards(other)
+    (is_index || from("-of-", listed).is_some())
+        && from(".", listed) == from(".", other)
+        && from("-of-", listed) != from("-of-", other)
 }

@@ -6,6 +6,6 @@ mod misnamed;
 mod reading;
 mod writer;
 
-pub use location::{HUB_BLOBS, Location, Marker, Version};
+pub use location::{HUB_BLOBS, Location, Version};
 pub use misnamed::find_misnamed;
 pub use reading::Source;

@@ -55,15 +55,11 @@ impl Batch {
     }
 }
 
-/// The names in a directory, or the first few thousand of them.
-pub fn names_in(dir: &Arc<Dir>) -> Result<Vec<Vec<u8>>, Fault> {
-    const ENOUGH: usize = 2000;
-    let dir = dir.open_to_list(".".as_ref())?;
-    let mut names = Vec::new();
-    while names.len() < ENOUGH
-        && let Some(batch) = Batch::read(&dir)?
-    {
-        names.extend(batch.iter().map(|(name, _)| name.to_bytes().to_vec()));
-    }
-    Ok(names)
+/// Ends early if the directory cannot be read to its end.
+pub fn names_in(dir: &Arc<Dir>) -> Result<impl Iterator<Item = Vec<u8>> + use<>, Fault> {
+    let entries = rustix::fs::Dir::read_from(&dir.open_to_list(".".as_ref())?.fd)?;
+    let names = entries
+        .flatten()
+        .map(|it| it.file_name().to_bytes().to_vec());
+    Ok(names.filter(|name| !matches!(&name[..], b"." | b"..")))
 }

@@ -4,6 +4,6 @@ mod batch;
 mod filesystem;
 mod walk;
 
-pub use batch::{Batch, names_in};
+pub use batch::names_in;
 pub use filesystem::{Filesystem, bytes_written};
 pub use walk::{Folder, Visitor, walk};

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use super::evidence::{Evidence, Writing};
+use super::reasons::Reasons;
 use crate::dataset::guess::Group;
 use crate::dataset::reason::Reason;
-use crate::dataset::source::Marker;
 use crate::gate::kind::dataset::Verify;
 use crate::human;
+use crate::model::Outcome;
 
 /// `quietFor` where nothing else shows that a file has stopped growing.
 const DEFAULT_QUIET: Duration = Duration::from_secs(10);
@@ -20,59 +21,61 @@ pub const OPEN_LIST_QUIET: Duration = Duration::from_secs(600);
 /// In bytes a second: `sha256sum` on an old processor, or a cloud disk.
 const SLOW_HASHING: u64 = 100 << 20;
 
-pub struct Guesses<'a> {
-    evidence: &'a Evidence<'a>,
-    pub reasons: Vec<Reason>,
-    /// How many of the reasons end by themselves if nothing changes.
-    pub waits: usize,
-    /// How soon the last of those does.
-    pub wait_left: Option<Duration>,
-    /// Temporary files that an interrupted download left behind.
-    pub leftovers: u64,
+pub fn apply(evidence: &Evidence, reasons: &mut Reasons) {
+    let Evidence { spec, scan, .. } = evidence;
+    let ledger = evidence.listed.as_ref().map(|listed| listed.ledger);
+    let has_checksums = ledger.is_some_and(|ledger| ledger.list.has_checksums());
+    let end_is_known = spec.marker.is_some() || ledger.is_some_and(|it| it.knows_lengths);
+    let quiet_for = spec.quiet_for.unwrap_or(match end_is_known {
+        true => Duration::ZERO,
+        false => DEFAULT_QUIET,
+    });
+    let counts = spec.min_files.is_some() || spec.min_size.is_some();
+    let needs_every_name = !has_checksums || counts || spec.inspect || !quiet_for.is_zero();
+    if let Some((path, fault)) = &scan.summary.fault
+        && needs_every_name
+    {
+        reasons.add(Reason::flawed(&name_in_dataset(path), *fault));
+    }
+    let all_else_is_in_order = reasons.all.is_empty();
+    let mut guesses = Guesses { evidence, reasons };
+    let has_unlisted = scan.summary.groups[Group::Unlisted].files > 0;
+    if !has_checksums || (has_unlisted && guesses.trailing_list().is_some()) {
+        guesses.temporary_files();
+    }
+    // While anything else is wanting, that the files are changing goes without saying.
+    if all_else_is_in_order && guesses.reasons.outcome() != Outcome::Fail {
+        guesses.quiet_times(quiet_for);
+    }
 }
 
-impl<'a> Guesses<'a> {
-    pub fn new(evidence: &'a Evidence) -> Self {
-        Self {
-            evidence,
-            reasons: Vec::new(),
-            waits: 0,
-            wait_left: None,
-            leftovers: 0,
-        }
-    }
+struct Guesses<'a> {
+    evidence: &'a Evidence<'a>,
+    reasons: &'a mut Reasons,
+}
 
-    /// For everything under the directory.
-    pub fn quiet_for(&self) -> Duration {
-        let spec = self.evidence.spec;
-        let end_is_known = spec.marker.is_some()
-            || (self.evidence.listed()).is_some_and(|it| it.ledger.knows_lengths);
-        (spec.quiet_for).unwrap_or(if end_is_known {
-            Duration::ZERO
-        } else {
-            DEFAULT_QUIET
-        })
-    }
-
+impl Guesses<'_> {
     /// Signs that a download is under way.
-    pub fn temporary_files(&mut self) {
-        let groups = &self.evidence.scan.summary.groups;
-        let is_unlisted_arriving =
-            self.trailing_list().is_some() && groups[Group::Unlisted].files > 0;
-        if self.evidence.has_checksums() && !is_unlisted_arriving {
-            return;
-        }
+    fn temporary_files(&mut self) {
+        let scan = self.evidence.scan;
+        let groups = &scan.summary.groups;
+        // A marker that came after it and after all the data shows that it is left over.
+        let marked_at = scan
+            .version
+            .marked_at()
+            .filter(|&at| at >= scan.summary.data_changed);
         let temporary = groups[Group::Temporary].newest();
-        let blocking = (groups[Group::Unfinished].newest())
-            .or(temporary.filter(|_| !self.is_marked_after(Group::Temporary)));
-        if let Some((path, _)) = blocking {
+        let temporary = temporary.filter(|&(_, ctime)| Some(ctime) >= marked_at);
+        if let Some((path, _)) = groups[Group::Unfinished].newest().or(temporary) {
             let message = format!("{} shows an unfinished download", human::name(path));
-            return self.reasons.push(Reason::fail(message));
+            return self.reasons.add(Reason::fail(message));
         }
-        for group in [Group::Temporary, Group::Superseded] {
-            if self.await_quiet(group, ABANDONED_AFTER) {
-                self.leftovers += groups[group].files;
-            }
+        let abandoned = [Group::Temporary, Group::Superseded].into_iter();
+        let abandoned = abandoned.filter(|&group| self.await_quiet(group, ABANDONED_AFTER));
+        if let leftovers @ 1.. = abandoned.map(|group| groups[group].files).sum() {
+            let files = human::files(leftovers);
+            let note = format!("left out {files} that an interrupted download left behind");
+            self.reasons.notes.push(note);
         }
         self.await_quiet(Group::Doubtful, ABANDONED_AFTER);
         if !self.evidence.has_passed {
@@ -84,9 +87,9 @@ impl<'a> Guesses<'a> {
     }
 
     /// The waits that are left when all else is in order.
-    pub fn quiet_times(&mut self) {
+    fn quiet_times(&mut self, quiet_for: Duration) {
         let Evidence { spec, scan, .. } = self.evidence;
-        self.await_quiet(Group::All, self.quiet_for());
+        self.await_quiet(Group::All, quiet_for);
         if spec.quiet_for.is_none() && spec.verify != Verify::Exists {
             self.await_quiet(Group::Unproved, DEFAULT_QUIET);
         }
@@ -99,11 +102,10 @@ impl<'a> Guesses<'a> {
         };
         if trailing.is_some() {
             // A file gets its line only once the script has hashed it.
-            let hashing = Duration::from_secs(scan.summary.unlisted_bytes / SLOW_HASHING);
-            let stall = if is_in_place {
-                ABANDONED_AFTER
-            } else {
-                DEFAULT_QUIET
+            let hashing = Duration::from_secs(scan.summary.unlisted_bytes.0 / SLOW_HASHING);
+            let stall = match is_in_place {
+                true => ABANDONED_AFTER,
+                false => DEFAULT_QUIET,
             };
             self.await_quiet(Group::Unlisted, (stall + hashing).min(OPEN_LIST_QUIET));
         }
@@ -115,17 +117,7 @@ impl<'a> Guesses<'a> {
         let Evidence { spec, scan, .. } = self.evidence;
         let list = scan.writing.filter(|_| spec.quiet_for.is_none())?;
         let (oldest, newest) = scan.summary.listed_changed?;
-        (list.stat.mtime >= if list.is_in_place { oldest } else { newest }).then_some(list)
-    }
-
-    /// Whether the marker was written after `group`'s files and after all that count.
-    fn is_marked_after(&self, group: Group) -> bool {
-        let scan = self.evidence.scan;
-        let Some(Marker::Present { ctime: marked }) = scan.marker else {
-            return false;
-        };
-        let newest = scan.summary.groups[group].newest();
-        marked >= scan.summary.data_changed && newest.is_none_or(|(_, ctime)| marked > ctime)
+        (list.written >= if list.is_in_place { oldest } else { newest }).then_some(list)
     }
 
     /// Gives whether `group` has been left alone for `period`, and adds a reason if not. The words
@@ -156,24 +148,21 @@ impl<'a> Guesses<'a> {
         let (name, period) = (name_in_dataset(path), human::rough_duration(period));
         let message = format!("{name} {doubt}has not yet been quiet for {period}");
         // Until a change is seen, these are waits to be sure, and nothing is known to be wrong.
-        self.reasons.push(
-            match (scan.history.has_seen_change(group) || is_open, ctime, group) {
-                (false, None, _) => {
-                    Reason::pending(message + " under watch: file times cannot be trusted here")
-                }
-                (false, _, Group::Unproved | Group::List | Group::Unlisted) => {
-                    Reason::pending(message)
-                }
-                _ => Reason::fail(message),
-            },
-        );
-        self.waits += usize::from(!is_open);
-        self.wait_left = self.wait_left.max(Some(left));
+        let has_changed = scan.history.has_seen_change(group) || is_open;
+        self.reasons.add(match (has_changed, ctime, group) {
+            (false, None, _) => {
+                Reason::pending(message + " under watch: file times cannot be trusted here")
+            }
+            (false, _, Group::Unproved | Group::List | Group::Unlisted) => Reason::pending(message),
+            _ => Reason::fail(message),
+        });
+        self.reasons.waits += usize::from(!is_open);
+        self.reasons.quiet_left = self.reasons.quiet_left.max(Some(left));
         false
     }
 }
 
-pub fn name_in_dataset(path: &[u8]) -> String {
+fn name_in_dataset(path: &[u8]) -> String {
     match path {
         [] => "the directory".into(),
         _ => human::name(path),

@@ -5,8 +5,10 @@ mod guesses;
 mod listed;
 mod progress;
 mod reasons;
+mod rules;
 
-pub use evidence::{Evidence, Listed, Scan, Writing};
+pub use evidence::{Evidence, Scan, Writing};
 pub use guesses::OPEN_LIST_QUIET;
 pub use progress::{Meter, Report};
 pub use reasons::Reasons;
+pub use rules::reasons;

@@ -20,6 +20,8 @@ const SAMPLE_EVERY: Duration = Duration::from_millis(500);
 pub struct Report {
     /// Files are done when verified where there is a list, and otherwise when found.
     pub progress: Progress,
+    /// Changes whenever the files do, or one is read for the first time since.
+    pub activity: u64,
     /// Bytes on disk, in temporary and unverified files too. `None` once only hashing is left.
     arrived: Option<u64>,
     /// Whether being done takes more than being there.
@@ -31,23 +33,28 @@ pub struct Report {
 impl Report {
     pub fn of(evidence: &Evidence) -> Self {
         let (spec, summary) = (evidence.spec, &evidence.scan.summary);
-        let Some(listed) = evidence.listed() else {
+        let Some(listed) = &evidence.listed else {
             return Self {
                 progress: Progress {
                     files_done: summary.files,
                     files_total: spec.min_files,
-                    bytes_done: summary.bytes,
+                    bytes_done: summary.bytes.0,
                     bytes_total: spec.min_size,
                     catching_up: false,
                 },
-                arrived: Some(summary.arrived),
+                arrived: Some(summary.arrived.0),
+                activity: summary.activity,
                 ..Self::default()
             };
         };
         let tally = &listed.tally;
         let there = tally.verified.bytes.saturating_add(tally.unverified.bytes);
         // A list without sizes has a true total only when all its files are there.
-        let total = (listed.ledger.list.total_size()).or(tally.is_all_there().then_some(there));
+        let total = listed
+            .ledger
+            .list
+            .total_size
+            .or(tally.is_all_there().then_some(there));
         Self {
             progress: Progress {
                 files_done: tally.verified.count,
@@ -60,7 +67,8 @@ impl Report {
             },
             // A killed attempt's temporary files can add up to more than there is to come.
             arrived: (!tally.is_all_there())
-                .then(|| summary.arrived.min(total.unwrap_or(u64::MAX))),
+                .then(|| summary.arrived.0.min(total.unwrap_or(u64::MAX))),
+            activity: summary.activity.wrapping_add(listed.first_reads),
             verifies: spec.verify != Verify::Exists && listed.ledger.knows_lengths,
             ..Self::default()
         }
@@ -126,13 +134,8 @@ pub struct Meter {
 impl Meter {
     /// For a download that reports its own progress.
     pub fn describe(&mut self, progress: Progress) -> String {
-        let (mut report, now) = (
-            Report {
-                progress,
-                ..Report::default()
-            },
-            Instant::now(),
-        );
+        let (mut report, now) = (Report::default(), Instant::now());
+        report.progress = progress;
         self.measure(&mut report, now, now);
         report.to_string()
     }

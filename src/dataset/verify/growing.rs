@@ -15,17 +15,18 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::{Advice, fadvise};
 
-use super::read::Reader;
+use super::read::{CarryOn, Reader};
 use super::running::Running;
-use super::split::Split;
-use super::wanted::Wanted;
 use crate::dataset::flaw::Finding;
-use crate::fs::stat::{FileId, Stat};
+use crate::digest::{Pieces, Wanted};
+use crate::fs::stat::{FileId, Stat, WallTime};
 use crate::fs::watch::{self, Change, Watch};
 use crate::fs::{lock, resources, threads};
 
 /// Each takes a thread and a descriptor. Downloaders write up to ten files at once by default.
 const MOST_FILES: usize = 24;
+/// A file that has not changed for this long is finished, stalled or left over.
+const GROWING_WITHIN: Duration = Duration::from_secs(2);
 /// Hashed between two looks at the file.
 const STEP: u64 = 8 << 20;
 /// The wait for more bytes grows from the first to the second while none come.
@@ -61,9 +62,10 @@ type Files = Mutex<HashMap<FileId, Arc<Followed>>>;
 pub struct Growing(Arc<Files>);
 
 impl Growing {
-    pub fn has_room_for(&self, id: FileId) -> bool {
-        let files = lock(&self.0);
-        files.len() < MOST_FILES && !files.contains_key(&id)
+    /// Whether [`Self::follow`] may do anything for this file.
+    pub fn wants(&self, stat: &Stat) -> bool {
+        let is_growing = stat.is_file() && WallTime::now().since(stat.ctime) < GROWING_WITHIN;
+        is_growing && has_room(&lock(&self.0), stat.id)
     }
 
     /// Starts to hash an open file that should become `wanted`, whatever it is called by then.
@@ -93,7 +95,7 @@ impl Growing {
             awaited: AtomicBool::new(false),
         });
         let (mut files, all, id) = (lock(&self.0), Arc::downgrade(&self.0), stat.id);
-        if files.len() >= MOST_FILES || files.contains_key(&id) {
+        if !has_room(&files, id) {
             return;
         }
         files.insert(id, followed.clone());
@@ -114,12 +116,16 @@ impl Growing {
         stat: &Stat,
         wanted: &Wanted,
         reader: &mut Reader,
-        carry_on: impl FnMut(u64) -> bool,
+        carry_on: CarryOn,
     ) -> Option<Finding> {
         let followed = lock(&self.0).get(&stat.id).cloned();
         let followed = followed.filter(|followed| followed.wanted == *wanted)?;
         followed.finish(stat, reader, carry_on)
     }
+}
+
+fn has_room(files: &HashMap<FileId, Arc<Followed>>, id: FileId) -> bool {
+    files.len() < MOST_FILES && !files.contains_key(&id)
 }
 
 /// What has been seen to happen to one file, under any name.
@@ -241,7 +247,7 @@ impl Followed {
         let end = running.written_up_to(&self.file, stat.size);
         let end = end.min(running.hashed + STEP);
         // A read that fails leaves the hash as it was. The verifier reports the failure.
-        let _ = running.advance(&self.file, end, reader, |_| !self.awaited.load(Relaxed));
+        let _ = running.advance(&self.file, end, reader, &|_| !self.awaited.load(Relaxed));
     }
 
     /// Whether nothing so far suggests that the bytes which were hashed have been replaced.
@@ -254,12 +260,7 @@ impl Followed {
         !was_reopened && !events.has_shrunk && running.has_same_tail(&self.file)
     }
 
-    fn finish(
-        &self,
-        stat: &Stat,
-        reader: &mut Reader,
-        mut carry_on: impl FnMut(u64) -> bool,
-    ) -> Option<Finding> {
+    fn finish(&self, stat: &Stat, reader: &mut Reader, carry_on: CarryOn) -> Option<Finding> {
         self.awaited.store(true, Relaxed);
         let mut state = lock(&self.state);
         self.awaited.store(false, Relaxed);
@@ -272,14 +273,16 @@ impl Followed {
             State::Hashing(mut running) if self.may_finish(&running, stat, &events) => {
                 // The rest is there to be read at full speed.
                 let _ = fadvise(&self.file, 0, None, Advice::Normal);
-                let finished = running.advance(&self.file, stat.size, reader, |bytes| {
+                let finished = running.advance(&self.file, stat.size, reader, &|bytes| {
                     carry_on(bytes) && stat.still_describes(&self.file)
                 });
                 if let Err(finding) = finished {
                     *state = State::Hashing(running);
                     return Some(finding);
                 }
-                running.hashers.compare(&self.wanted).ok()?;
+                if self.wanted.mismatch(running.hashers).is_some() {
+                    return None;
+                }
             }
             _ => return None,
         }
@@ -297,7 +300,7 @@ impl Followed {
         let had_one_writer = events.closes > 0 && events.opens <= 1;
         let left = stat.size.saturating_sub(running.hashed);
         let is_quicker_on_every_core = left > WORTH_SHARING
-            && Split::plan(&self.wanted, stat.size).is_some()
+            && Pieces::of(&self.wanted, stat.size).is_some()
             && left > stat.size / resources::threads() as u64;
         (self.trust == Trust::Declared || had_one_writer)
             && (1..=stat.size).contains(&running.hashed)

@@ -8,15 +8,15 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::file::hash;
 use super::growing::{Growing, Trust};
-use super::read::{PROBE_EVERY, Reader, is_cached};
-use super::wanted::Wanted;
-use crate::dataset::control::Control;
+use super::hash::hash;
+use super::read::{CarryOn, PROBE_EVERY, Reader, is_cached};
+use crate::dataset::context::Context;
 use crate::dataset::flaw::{Finding, Flaw};
 use crate::dataset::guess::format;
-use crate::dataset::ledger::{Job, Ledger, Proof, SMALL_FILE};
+use crate::dataset::ledger::{Due, Job, Ledger, Proof, SMALL_FILE, Tally};
 use crate::dataset::tree::Filesystem;
+use crate::digest::Wanted;
 use crate::fs::resolve::{Dir, Finder};
 use crate::fs::stat::{Stat, WallTime};
 use crate::fs::{Shortage, lock, resources, threads};
@@ -26,25 +26,37 @@ pub const STUCK_AFTER: Duration = Duration::from_secs(60);
 /// Small files that are not cached leave a thread waiting for the disk most of the time, so they
 /// get up to this many however few cores there are.
 const THREADS_FOR_COLD_FILES: usize = 16;
-/// A file that has not changed for this long is finished, stalled or left over.
-const GROWING_WITHIN: Duration = Duration::from_secs(2);
 
-/// A file to read. Large ones go first, so that no core is left with one at the end; files of
-/// about one size keep the list's order, which keeps neighbours together.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Due {
-    size_class: u32,
-    index: Reverse<u32>,
+pub struct Verifier {
+    pub ledger: Arc<Ledger>,
+    pub growing: Growing,
+    context: Arc<Context>,
+    backlog: Mutex<Backlog>,
+    is_replaced: AtomicBool,
+    in_flight: AtomicU64,
+    first_reads: AtomicU64,
+    /// Some read has returned since [`Self::status`] last looked.
+    has_moved: AtomicBool,
 }
 
-impl Due {
-    pub fn new(index: usize, size: u64) -> Self {
-        const CLASS_WIDTH: u64 = 16 << 20;
-        Self {
-            size_class: (size / CLASS_WIDTH) as u32,
-            index: Reverse(index as u32),
-        }
-    }
+#[derive(Default)]
+struct Backlog {
+    due: BinaryHeap<Due>,
+    threads: usize,
+    /// Why the last thread could not be started.
+    shortage: Option<Shortage>,
+    still_since: Option<Instant>,
+}
+
+/// How the listed files stand.
+pub struct Listed<'a> {
+    pub ledger: &'a Ledger,
+    pub tally: Tally,
+    /// Hashed so far, of the files being read now.
+    pub bytes_in_flight: u64,
+    /// Grows with every read but a retry's.
+    pub first_reads: u64,
+    pub blockage: Option<Blockage>,
 }
 
 /// Why the queue is getting nowhere.
@@ -55,169 +67,95 @@ pub enum Blockage {
     NoThread(Shortage),
 }
 
-/// Stops its threads when dropped.
-pub struct Verifier {
-    shared: Arc<Shared>,
-    /// The count of reads, and since when it has stood there.
-    last_read: Option<(u64, Instant)>,
-}
-
-struct Shared {
-    ledger: Arc<Ledger>,
-    part_size: Option<u64>,
-    growing: Growing,
-    control: Arc<Control>,
-    backlog: Mutex<Backlog>,
-    dropped: AtomicBool,
-    /// Bytes hashed so far of the files being read now.
-    in_flight: AtomicU64,
-    /// Grows with every read.
-    reads: AtomicU64,
-    /// Grows with every read but a retry's.
-    first_reads: AtomicU64,
-}
-
-#[derive(Default)]
-struct Backlog {
-    due: BinaryHeap<Due>,
-    threads: usize,
-    /// Why the last thread could not be started.
-    shortage: Option<Shortage>,
-    /// Held only while there is work: an open directory would keep its disk from being unmounted.
-    finder: Option<Finder>,
-}
-
 impl Verifier {
-    pub fn new(ledger: Arc<Ledger>, part_size: Option<u64>, control: Arc<Control>) -> Self {
-        let shared = Shared {
+    pub fn new(ledger: Arc<Ledger>, context: Arc<Context>) -> Arc<Self> {
+        Arc::new(Self {
             ledger,
-            part_size,
+            context,
             growing: Growing::default(),
-            control,
             backlog: Mutex::default(),
-            dropped: AtomicBool::default(),
+            is_replaced: AtomicBool::default(),
             in_flight: AtomicU64::default(),
-            reads: AtomicU64::default(),
             first_reads: AtomicU64::default(),
-        };
-        Self {
-            shared: Arc::new(shared),
-            last_read: None,
+            has_moved: AtomicBool::default(),
+        })
+    }
+
+    pub fn stop(self: Arc<Self>) -> Arc<Ledger> {
+        self.is_replaced.store(true, Relaxed);
+        self.ledger.clone()
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.is_replaced.load(Relaxed) || self.context.control.is_stopped()
+    }
+
+    pub fn status(&self) -> Listed<'_> {
+        Listed {
+            blockage: self.blockage(),
+            bytes_in_flight: self.in_flight.load(Relaxed),
+            first_reads: self.first_reads.load(Relaxed),
+            tally: self.ledger.tally(),
+            ledger: &self.ledger,
         }
     }
 
-    pub fn ledger(&self) -> &Arc<Ledger> {
-        &self.shared.ledger
-    }
-
-    pub fn bytes_in_flight(&self) -> u64 {
-        self.shared.in_flight.load(Relaxed)
-    }
-
-    /// Changes whenever a file is read for the first time since it changed.
-    pub fn activity(&self) -> u64 {
-        self.shared.first_reads.load(Relaxed)
-    }
-
-    /// Compares the work done with that at the last call.
-    pub fn sample_blockage(&mut self) -> Option<Blockage> {
-        let backlog = lock(&self.shared.backlog);
+    fn blockage(&self) -> Option<Blockage> {
+        let mut backlog = lock(&self.backlog);
         if backlog.threads == 0 {
-            self.last_read = None;
             return backlog.shortage.map(Blockage::NoThread);
         }
-        let reads = self.shared.reads.load(Relaxed);
-        self.last_read.take_if(|(before, _)| *before != reads);
-        let (_, since) = self.last_read.get_or_insert((reads, Instant::now()));
+        backlog
+            .still_since
+            .take_if(|_| self.has_moved.swap(false, Relaxed));
+        let since = backlog.still_since.get_or_insert_with(Instant::now);
         (since.elapsed() >= STUCK_AFTER).then_some(Blockage::Stuck)
     }
 
-    /// Also starts the threads that an earlier call could not.
-    pub fn submit(&self, due: Vec<Due>, finder: Finder) {
-        let mut backlog = lock(&self.shared.backlog);
-        backlog.due.append(&mut due.into());
-        if !backlog.due.is_empty() {
-            backlog.finder = Some(finder);
-            self.shared.add_threads(&mut backlog, resources::threads());
+    /// Takes all the files that are due, in place of those of the last scan.
+    pub fn submit(self: &Arc<Self>, due: Vec<Due>, finder: &Finder) {
+        let has_work = !due.is_empty();
+        lock(&self.backlog).due = due.into();
+        if has_work {
+            self.add_threads(resources::threads(), finder);
         }
     }
 
-    /// Reads a file that is due and already open, on this thread. A later scan must find it unchanged.
-    pub fn read_now(&self, index: usize, file: &File, stat: &Stat, reader: &mut Reader) {
-        if let Some(job) = self.ledger().begin_read(index) {
-            let finding = self.shared.examine(&job, file, stat, reader, |_| true);
-            self.ledger().end_read(&job, finding);
-        }
-    }
-
-    /// Whether [`Self::follow`] may do anything for this file.
-    pub fn may_follow(&self, stat: &Stat) -> bool {
-        stat.is_file()
-            && WallTime::now().since(stat.ctime) < GROWING_WITHIN
-            && self.shared.growing.has_room_for(stat.id)
-    }
-
-    /// Hashes `name` in `dir` as it grows into the entry `index`.
-    pub fn follow(&self, index: usize, dir: &Dir, name: &[u8], trust: Trust) {
-        let wanted = self.shared.wanted(index);
-        if wanted.size.is_none_or(|size| size > SMALL_FILE)
-            && let Ok((file, stat)) = dir.open_file(name)
-        {
-            let is_local = Filesystem::of(dir) != Filesystem::Remote;
-            (self.shared.growing).follow(file, &stat, wanted, trust, is_local);
-        }
-    }
-}
-
-impl Drop for Verifier {
-    fn drop(&mut self) {
-        self.shared.dropped.store(true, Relaxed);
-    }
-}
-
-impl Shared {
-    fn is_stopped(&self) -> bool {
-        self.dropped.load(Relaxed) || self.control.is_stopped()
-    }
-
-    fn add_threads(self: &Arc<Self>, backlog: &mut Backlog, up_to: usize) {
+    /// Only they hold the directory open, which keeps its disk from being unmounted.
+    fn add_threads(self: &Arc<Self>, up_to: usize, finder: &Finder) {
+        let mut backlog = lock(&self.backlog);
         for _ in 0..up_to.saturating_sub(backlog.threads).min(backlog.due.len()) {
-            let shared = self.clone();
-            match threads::spawn("dataset-hash", move || shared.work()) {
+            let (this, finder) = (self.clone(), finder.clone());
+            match threads::spawn("dataset-hash", move || this.work(finder)) {
                 Ok(()) => backlog.threads += 1,
                 Err(shortage) => backlog.shortage = Some(shortage),
             }
         }
     }
 
-    fn work(self: &Arc<Self>) {
-        let (mut reader, mut finder) = (Reader::default(), None);
-        while let Some((index, finder)) = self.next(&mut finder) {
-            if let Some(job) = self.ledger.begin_read(index) {
-                let finding = self.open_and_examine(&job, finder, &mut reader);
-                self.ledger.end_read(&job, finding);
-                self.count_read(&job);
-            }
+    fn work(self: &Arc<Self>, mut finder: Finder) {
+        let mut reader = Reader::default();
+        while let Some(index) = self.next() {
+            self.ledger.read(index, |job| {
+                let finding = self.open_and_examine(job, &mut finder, &mut reader);
+                self.count_read(job);
+                finding
+            });
         }
     }
 
     /// Takes the next file, or signs this thread off.
-    fn next<'a>(&self, own: &'a mut Option<Finder>) -> Option<(usize, &'a mut Finder)> {
+    fn next(&self) -> Option<usize> {
         let mut backlog = lock(&self.backlog);
-        if !self.is_stopped()
-            && let Some(due) = backlog.due.pop()
-            && let Some(latest) = &backlog.finder
-        {
-            own.take_if(|own| !Arc::ptr_eq(&own.root, &latest.root));
-            return Some((
-                due.index.0 as usize,
-                own.get_or_insert_with(|| latest.clone()),
-            ));
+        if let Some((_, Reverse(index))) = backlog.due.pop().filter(|_| !self.is_stopped()) {
+            return Some(index as usize);
         }
         backlog.threads -= 1;
         if backlog.threads == 0 {
             *backlog = Backlog::default();
-            self.control.update_news(|news| news.verified = true);
+            self.context
+                .control
+                .update_news(|news| news.verified = true);
         }
         None
     }
@@ -228,9 +166,11 @@ impl Shared {
         finder: &mut Finder,
         reader: &mut Reader,
     ) -> Finding {
+        let is_it =
+            |stat: &Stat| self.ledger.stamp(job.index, stat.size, stat.metadata()) == job.stamp;
         let target = finder.find(self.ledger.list.path(job.index));
         let (file, stat) = match target.and_then(|target| target.open_file()) {
-            Ok((file, stat)) if self.ledger.is_file_of(job, &stat) => (file, stat),
+            Ok((file, stat)) if is_it(&stat) => (file, stat),
             Err(fault) if !fault.is_missing() => return Flaw::Unreadable(fault).into(),
             _ => return Finding::Interrupted,
         };
@@ -238,46 +178,63 @@ impl Shared {
             && (job.index as u64).is_multiple_of(PROBE_EVERY)
             && is_cached(&file, 0) != Some(true)
         {
-            self.add_threads(&mut lock(&self.backlog), THREADS_FOR_COLD_FILES);
+            self.add_threads(THREADS_FOR_COLD_FILES, finder);
         }
         std::thread::sleep(stat.rest_of_tick(WallTime::now()));
-        let mut hashed = 0;
-        let finding = self.examine(job, &file, &stat, reader, |bytes| {
+        let hashed = AtomicU64::new(0);
+        let finding = self.examine(job.index, &file, &stat, reader, &|bytes| {
             if !job.retry {
-                hashed += bytes;
+                hashed.fetch_add(bytes, Relaxed);
                 self.in_flight.fetch_add(bytes, Relaxed);
             }
             self.count_read(job);
             !self.is_stopped()
         });
-        self.in_flight.fetch_sub(hashed, Relaxed);
-        if stat.still_describes(&file) {
-            finding
-        } else {
-            Finding::Interrupted
+        self.in_flight.fetch_sub(hashed.into_inner(), Relaxed);
+        match stat.still_describes(&file) {
+            true => finding,
+            false => Finding::Interrupted,
         }
+    }
+
+    /// Reads a file that is due and already open, on this thread. A later scan must find it unchanged.
+    pub fn read_now(&self, index: usize, file: &File, stat: &Stat, reader: &mut Reader) {
+        self.ledger.read(index, |_| {
+            self.examine(index, file, stat, reader, &|_| true)
+        });
     }
 
     /// Every listed file is read here: by its format, by the rest of a running hash, or in full.
     fn examine(
         &self,
-        job: &Job,
+        index: usize,
         file: &File,
         stat: &Stat,
         reader: &mut Reader,
-        mut carry_on: impl FnMut(u64) -> bool,
+        carry_on: CarryOn,
     ) -> Finding {
-        if job.proof == Proof::Format {
-            let checked = format::check(file, self.ledger.list.path(job.index), stat.size);
+        if self.ledger.proof(index) == Proof::Format {
+            let checked = format::check(file, self.ledger.list.path(index), stat.size);
             return checked.map_or_else(Finding::Flawed, |()| Finding::Whole);
         }
-        let wanted = self.wanted(job.index);
+        let wanted = self.wanted(index);
         if stat.size > SMALL_FILE
-            && let Some(finding) = self.growing.finish(stat, &wanted, reader, &mut carry_on)
+            && let Some(finding) = self.growing.finish(stat, &wanted, reader, carry_on)
         {
             return finding;
         }
         hash(file, stat, &wanted, reader, carry_on)
+    }
+
+    /// Hashes `name` in `dir` as it grows into the entry `index`.
+    pub fn follow(&self, index: usize, dir: &Dir, name: &[u8], trust: Trust) {
+        let wanted = self.wanted(index);
+        if wanted.size.is_none_or(|size| size > SMALL_FILE)
+            && let Ok((file, stat)) = dir.open_file(name)
+        {
+            let is_local = Filesystem::of(dir) != Filesystem::Remote;
+            self.growing.follow(file, &stat, wanted, trust, is_local);
+        }
     }
 
     fn wanted(&self, index: usize) -> Wanted {
@@ -285,12 +242,12 @@ impl Shared {
         Wanted {
             size: expected.size,
             digests: expected.digests.iter().map(Into::into).collect(),
-            part_size: self.part_size,
+            part_size: self.context.spec.manifest().and_then(|it| it.part_size),
         }
     }
 
     fn count_read(&self, job: &Job) {
-        self.reads.fetch_add(1, Relaxed);
+        self.has_moved.store(true, Relaxed);
         self.first_reads.fetch_add((!job.retry).into(), Relaxed);
     }
 }

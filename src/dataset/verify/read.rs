@@ -1,20 +1,21 @@
 //! Reads a range of a file from end to end.
 
 use std::fs::File;
-use std::io::IoSliceMut;
+use std::io::{ErrorKind, IoSliceMut};
 use std::num::NonZeroU64;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::sync::LazyLock;
 
 use rustix::fs::{Advice, fadvise};
-use rustix::io::{Errno, ReadWriteFlags, pread, preadv2};
+use rustix::io::{Errno, ReadWriteFlags, preadv2};
 
 use crate::dataset::flaw::{Finding, Flaw};
 use crate::fs::resources;
 use crate::fs::stat::Stat;
 
 /// Large enough that system calls cost little, small enough to stay in the processor's cache.
-const PIECE: u64 = 128 * 1024;
+pub const PIECE: u64 = 128 * 1024;
 const PAGE: usize = 4096;
 /// Of a run of small files, one in so many is asked whether it [`is_cached`].
 pub const PROBE_EVERY: u64 = 16;
@@ -27,6 +28,9 @@ static COLD_PIECE: LazyLock<u64> = LazyLock::new(|| {
     let share = resources::memory_limit().unwrap_or(u64::MAX) / 16 / resources::threads() as u64;
     share.clamp(PIECE, 1 << 20)
 });
+
+/// Is told the length of each piece that has been hashed, and gives whether to go on.
+pub type CarryOn<'a> = &'a (dyn Fn(u64) -> bool + Sync);
 
 /// One thread's buffer, kept from file to file.
 #[derive(Default)]
@@ -58,7 +62,7 @@ impl Reader {
                 return Err(Finding::Interrupted);
             }
             let end = range.end.min(start + STRETCH);
-            self.read_in_pieces(file, start..end, piece, &mut take)?;
+            self.read(file, start..end, piece, &mut take)?;
             if is_cold {
                 // With the stretch before, as the kernel keeps a folio that the range cuts.
                 let from = start.saturating_sub(STRETCH).max(range.start);
@@ -68,30 +72,22 @@ impl Reader {
         Ok(())
     }
 
-    /// Hands `range` to `take` in pieces, for as long as it gives true.
+    /// Hands `range` to `take` a piece at a time, for as long as it gives true.
     pub fn read(
         &mut self,
         file: &File,
         range: Range<u64>,
-        take: impl FnMut(&[u8]) -> bool,
-    ) -> Result<(), Finding> {
-        self.read_in_pieces(file, range, PIECE, take)
-    }
-
-    fn read_in_pieces(
-        &mut self,
-        file: &File,
-        mut range: Range<u64>,
         piece: u64,
         mut take: impl FnMut(&[u8]) -> bool,
     ) -> Result<(), Finding> {
-        while !range.is_empty() {
-            let buffer = self.page_aligned(piece.min(range.end - range.start) as usize);
-            match pread(file, &mut *buffer, range.start) {
-                Ok(read) if read > 0 && take(&buffer[..read]) => range.start += read as u64,
-                Ok(_) => return Err(Finding::Interrupted),
-                Err(Errno::INTR) => {}
-                Err(error) => return Err(Flaw::Unreadable(error.into()).into()),
+        for start in range.clone().step_by(piece as usize) {
+            let buffer = self.page_aligned(piece.min(range.end - start) as usize);
+            match file.read_exact_at(buffer, start) {
+                Ok(()) if take(buffer) => {}
+                Err(error) if error.kind() != ErrorKind::UnexpectedEof => {
+                    return Err(Flaw::from(error).into());
+                }
+                _ => return Err(Finding::Interrupted),
             }
         }
         Ok(())
@@ -111,13 +107,9 @@ impl Reader {
 /// Whether a byte of a file can be read without waiting for the disk. `None` on a filesystem that
 /// will not say, such as NFS.
 pub fn is_cached(file: &File, offset: u64) -> Option<bool> {
-    let byte = &mut [0];
-    match preadv2(
-        file,
-        &mut [IoSliceMut::new(byte)],
-        offset,
-        ReadWriteFlags::NOWAIT,
-    ) {
+    let mut byte = [0];
+    let buffers = &mut [IoSliceMut::new(&mut byte)];
+    match preadv2(file, buffers, offset, ReadWriteFlags::NOWAIT) {
         Ok(_) => Some(true),
         Err(Errno::AGAIN) => Some(false),
         Err(_) => None,

@@ -5,9 +5,9 @@ use std::os::unix::fs::FileExt;
 
 use rustix::fs::{SeekFrom, seek};
 
-use super::read::Reader;
-use super::wanted::{Hashers, Wanted};
+use super::read::{CarryOn, PIECE, Reader};
 use crate::dataset::flaw::Finding;
+use crate::digest::{Hasher, Wanted};
 
 /// The kernel caches a file in units of up to this size, and calls a unit data once any of it is.
 const LARGEST_FOLIO: u64 = 2 << 20;
@@ -15,7 +15,7 @@ const LARGEST_FOLIO: u64 = 2 << 20;
 const TAIL: usize = 256;
 
 pub struct Running {
-    pub hashers: Hashers,
+    pub hashers: Vec<Hasher>,
     pub hashed: u64,
     tail: Vec<u8>,
 }
@@ -28,7 +28,7 @@ impl Running {
             return None;
         }
         Some(Self {
-            hashers: Hashers::new(wanted, wanted.size.unwrap_or(0)).ok()?,
+            hashers: wanted.hashers(wanted.size.unwrap_or(0))?,
             hashed: 0,
             tail: Vec::new(),
         })
@@ -54,16 +54,15 @@ impl Running {
         }
     }
 
-    /// Hashes up to `end`, while `carry_on` gives true for each piece.
     pub fn advance(
         &mut self,
         file: &File,
         end: u64,
         reader: &mut Reader,
-        mut carry_on: impl FnMut(u64) -> bool,
+        carry_on: CarryOn,
     ) -> Result<(), Finding> {
-        reader.read(file, self.hashed..end, |bytes| {
-            self.hashers.update(bytes);
+        reader.read(file, self.hashed..end, PIECE, |bytes| {
+            self.hashers.iter_mut().for_each(|it| it.update(bytes));
             self.hashed += bytes.len() as u64;
             self.tail.clear();
             self.tail.extend(&bytes[bytes.len().saturating_sub(TAIL)..]);

@@ -1,12 +1,13 @@
 use std::io::Write;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use md5::{Digest as _, Md5};
 
-use super::file::hash;
+use super::hash::hash;
 use super::read::Reader;
-use super::wanted::Wanted;
 use crate::dataset::flaw::{Finding, Flaw};
-use crate::digest::{Algorithm, Digest, Scheme};
+use crate::digest::{Algorithm, Digest, Scheme, Wanted};
 use crate::fs::stat::Stat;
 
 const MIB: u64 = 1 << 20;
@@ -28,12 +29,12 @@ fn file_of(contents: &[u8]) -> (std::fs::File, Stat) {
 /// Also gives how many bytes were hashed.
 fn examine(contents: &[u8], wanted: &Wanted) -> (Finding, u64) {
     let (file, stat) = file_of(contents);
-    let mut hashed = 0;
-    let finding = hash(&file, &stat, wanted, &mut Reader::default(), |bytes| {
-        hashed += bytes;
+    let hashed = AtomicU64::new(0);
+    let finding = hash(&file, &stat, wanted, &mut Reader::default(), &|bytes| {
+        hashed.fetch_add(bytes, Relaxed);
         true
     });
-    (finding, hashed)
+    (finding, hashed.into_inner())
 }
 
 #[track_caller]
@@ -132,9 +133,9 @@ fn a_file_that_shrinks_or_a_reader_told_to_stop_gives_no_finding() {
             ..Wanted::default()
         };
         let (file, stat) = file_of(&contents);
-        let stopped = hash(&file, &stat, &wanted, &mut Reader::default(), |_| false);
+        let stopped = hash(&file, &stat, &wanted, &mut Reader::default(), &|_| false);
         let shrink = |_| file.set_len(10).is_ok();
-        let shrunk = hash(&file, &stat, &wanted, &mut Reader::default(), shrink);
+        let shrunk = hash(&file, &stat, &wanted, &mut Reader::default(), &shrink);
         assert_eq!([stopped, shrunk], [Finding::Interrupted; 2]);
     }
 }

@@ -11,11 +11,18 @@ pub fn read(mut text: impl BufRead, builder: &mut Builder) -> Result<(), Problem
         Error::Io(error) => Problem::unreadable(error),
         other => other.to_string().into(),
     };
-    builder.list.is_receipt = true;
     let header = Header::read(&mut text).map_err(problem)?;
-    header.entries(text).try_for_each(|file| {
+    let (holds, mut proved) = (header.metadata_holds(builder.options.boot_id), Vec::new());
+    for file in header.entries(text) {
         let file = file.map_err(problem)?;
         let (path, digest) = (file.path.as_bytes(), file.sum.digest().into());
-        builder.add(Entry::new(path, Some(file.size), Some(digest)))
-    })
+        builder.add(Entry::new(path, Some(file.size), Some(digest)))?;
+        // It grows only if the globs chose the file.
+        proved.resize(
+            builder.list.len(),
+            (file.proof, holds.then_some(file.metadata)),
+        );
+    }
+    builder.list.receipt = Some(proved);
+    Ok(())
 }

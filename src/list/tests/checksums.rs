@@ -134,7 +134,7 @@ fn a_list_that_is_empty_or_half_filled_is_refused() {
 #[test]
 fn the_entry_limit_admits_that_many_and_no_more() {
     let options = Options {
-        max_entries: 2,
+        max_entries: Some(2),
         ..options("SUMS")
     };
     assert_eq!(read_as(&options, "@  a\n@  b\n").unwrap().len(), 2);
@@ -147,13 +147,13 @@ fn the_entry_limit_admits_that_many_and_no_more() {
 #[test]
 fn the_memory_limit_admits_as_many_entries_as_its_refusal_says() {
     let options = Options {
-        reserve: &|bytes| {
+        reserve: Some(&|bytes| {
             if bytes > 100_000 {
                 Err(1 << 20)
             } else {
                 Ok(())
             }
-        },
+        }),
         ..options("SUMS")
     };
     let list = |entries: u64| {

@@ -17,7 +17,7 @@ fn an_s3_listing_loses_its_own_prefix_up_to_the_last_slash() {
     let list = read_as(&options("list"), S3).unwrap();
     assert_eq!(list.find(b"odd"), Some(2));
     assert_eq!(list.find(b"sets/v2/odd"), None);
-    assert_eq!(list.total_size(), Some(20_971_527));
+    assert_eq!(list.total_size, Some(20_971_527));
     assert!(!list.has_checksums());
 
     let unfinished_name = S3.replace(r#""Prefix": "sets/v2/""#, r#""Prefix": "sets/v2""#);

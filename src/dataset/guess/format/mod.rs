@@ -14,6 +14,7 @@ mod zip;
 use std::io::{Read, Seek};
 
 use crate::dataset::flaw::{Flaw, Format};
+use crate::list::path;
 
 /// Git LFS's own limit on a pointer, and enough to tell any of the formats by.
 const HEAD: u64 = 1024;
@@ -33,7 +34,7 @@ enum Extension {
 
 impl Extension {
     fn of(path: &[u8]) -> Self {
-        let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or(path);
+        let (_, name) = path::split(path);
         // macOS leaves a `._NAME` of its own beside each file that it copies or archives.
         if name.starts_with(b"._") {
             return Self::Other;

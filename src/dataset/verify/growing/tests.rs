@@ -1,6 +1,7 @@
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
 use std::sync::{LockResult, RwLockReadGuard};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -8,7 +9,7 @@ use rustix::fs::{FallocateFlags, fallocate};
 
 use super::*;
 use crate::dataset::tests::EVENT_QUEUE;
-use crate::dataset::verify::file::hash;
+use crate::dataset::verify::hash::hash;
 use crate::digest::{Algorithm, Digest, Scheme};
 
 const CHUNK: usize = 256 * 1024;
@@ -108,19 +109,19 @@ impl Download {
     /// Holds the finding to a plain comparison of the file. Gives how much was read to reach it.
     #[track_caller]
     fn verify(&self) -> u64 {
-        let mut read = 0;
+        let read = AtomicU64::new(0);
         let finding = self.with_wanted(|file, stat, wanted| {
             let reader = &mut Reader::default();
-            let mut count = |bytes| {
-                read += bytes;
+            let count = |bytes| {
+                read.fetch_add(bytes, Relaxed);
                 true
             };
-            let finding = self.growing.finish(stat, wanted, reader, &mut count);
-            finding.unwrap_or_else(|| hash(&file, stat, wanted, reader, count))
+            let finding = self.growing.finish(stat, wanted, reader, &count);
+            finding.unwrap_or_else(|| hash(&file, stat, wanted, reader, &count))
         });
         let whole = fs::read(&self.path).unwrap() == self.right;
         assert_eq!(finding == Finding::Whole, whole, "{finding:?}");
-        read
+        read.into_inner()
     }
 
     fn written_and_hashed(trust: Trust) -> Self {
