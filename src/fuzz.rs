@@ -3,7 +3,8 @@
 //! `scripts/fuzz` searches for an input that breaks it. The tests replay the inputs under `fuzz/`,
 //! so whatever a search finds belongs there.
 
-use std::io::Cursor;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -88,15 +89,23 @@ fn manifest(input: &[u8]) {
             let mut parts = manifest.path(index).split(|byte| *byte == b'/');
             assert!(!parts.any(|part| matches!(part, b"" | b"." | b"..") || part.contains(&0)));
             assert_eq!(manifest.find(manifest.path(index)), Some(index));
-            let mut digests = manifest.expected(index).digests.iter();
-            assert!(digests.all(|digest| digest.bytes.len() == digest.scheme.digest_len()));
+            let mut digests = manifest.expected(index).digests();
+            assert!(digests.all(|digest| digest.bytes().len() == digest.scheme.digest_len()));
         }
     }
 }
 
+/// One that is only in memory.
+pub fn file_with(contents: &[u8]) -> File {
+    let flags = rustix::fs::MemfdFlags::CLOEXEC;
+    let file = File::from(rustix::fs::memfd_create("input", flags).unwrap());
+    file.write_all_at(contents, 0).unwrap();
+    file
+}
+
 fn format(input: &[u8]) {
     let check = |name: &str, bytes: &[u8]| {
-        format::check(Cursor::new(bytes), name.as_bytes(), bytes.len() as u64)
+        format::check(&file_with(bytes), name.as_bytes(), bytes.len() as u64)
     };
     for name in [
         "a.safetensors",

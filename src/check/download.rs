@@ -152,8 +152,9 @@ fn stamp(spec: &task::Download, context: &Context) -> Result<String, Verdict> {
         Verdict::new(outcome, format!("its receipt cannot be read: {error}"))
     })?;
     let sha256 = spec.sha256.map(hex::encode);
-    let request = Request::new(&spec.from, &spec.include, &spec.exclude, sha256.as_deref());
-    if header.is_for(&request) && spec.has_variant(header.query.as_deref()) {
+    let (from, sha256) = (spec.from.to_string(), sha256.as_deref());
+    let request = Request::new(from, &spec.include, &spec.exclude, sha256);
+    if header.request == request && spec.has_variant(header.query.as_deref()) {
         return Ok(header.stamp);
     }
     Err(Verdict::fail(
@@ -164,5 +165,5 @@ fn stamp(spec: &task::Download, context: &Context) -> Result<String, Verdict> {
 fn progress(to: &Path, context: &Context) -> Option<receipt::Progress> {
     let path = to.join(receipt::PARTIAL).join(receipt::PROGRESS);
     let target = paths::find(&path, context).ok()?;
-    receipt::Progress::parse(&paths::read(&target, PROGRESS_BYTES).ok()?)
+    serde_json::from_slice(&paths::read(&target, PROGRESS_BYTES).ok()?).ok()
 }

@@ -2,11 +2,14 @@
 
 use std::io::{self, ErrorKind};
 
+use derive_more::{Display, From};
+
 use crate::digest::Scheme;
 use crate::fs::resolve::Fault;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, From)]
 pub enum Flaw {
+    #[from]
     Unreadable(Fault),
     DanglingLink,
     NotAFile,
@@ -25,33 +28,25 @@ pub enum Flaw {
     HeaderPastLimit,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[display(rename_all = "lowercase")]
 pub enum Format {
     Safetensors,
+    #[display("GGUF")]
     Gguf,
+    #[display("Parquet")]
     Parquet,
     Zip,
 }
 
 /// What came of reading a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, From)]
 pub enum Finding {
     Whole,
+    #[from]
     Flawed(Flaw),
     /// The file changed, or the reader was told to stop: nothing was learnt.
     Interrupted,
-}
-
-impl From<Flaw> for Finding {
-    fn from(flaw: Flaw) -> Self {
-        Self::Flawed(flaw)
-    }
-}
-
-impl From<Fault> for Flaw {
-    fn from(fault: Fault) -> Self {
-        Self::Unreadable(fault)
-    }
 }
 
 impl From<io::Error> for Flaw {
@@ -59,17 +54,6 @@ impl From<io::Error> for Flaw {
         match error.kind() {
             ErrorKind::UnexpectedEof => Self::ShorterThanHeader,
             _ => Self::Unreadable(error.into()),
-        }
-    }
-}
-
-impl Format {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Safetensors => "safetensors",
-            Self::Gguf => "GGUF",
-            Self::Parquet => "Parquet",
-            Self::Zip => "zip",
         }
     }
 }
@@ -86,10 +70,9 @@ impl Flaw {
             Self::UnknownPartSize => {
                 "has a multipart ETag that fits no known part size; set `partSize` to the upload's"
             }
-            Self::LfsPointer(Some(format)) => &format!(
-                "is a Git LFS pointer, with no valid {} header; run `git lfs pull`",
-                format.name()
-            ),
+            Self::LfsPointer(Some(format)) => {
+                &format!("is a Git LFS pointer, with no valid {format} header; run `git lfs pull`")
+            }
             Self::LfsPointer(None) => "is a Git LFS pointer, not the data; run `git lfs pull`",
             Self::Empty(Some(_)) => "is empty, and so shorter than its header",
             Self::Empty(None) => "is empty",
@@ -97,8 +80,8 @@ impl Flaw {
             Self::ErrorMessage => &format!("is a server's error message, {NOT_THE_DATA}"),
             Self::ShorterThanHeader => "is shorter than its header says",
             Self::LongerThanHeader => "is longer than its header says",
-            Self::BadHeader(format) => &format!("has no valid {} header", format.name()),
-            Self::NoFooter(format) => &format!("is cut short: it has no {} footer", format.name()),
+            Self::BadHeader(format) => &format!("has no valid {format} header"),
+            Self::NoFooter(format) => &format!("is cut short: it has no {format} footer"),
             Self::HeaderPastLimit => {
                 "has a header too large to inspect; list the file with a size or a checksum"
             }

@@ -16,7 +16,6 @@
 
 mod attempt;
 mod context;
-mod control;
 pub mod flaw;
 pub mod guess;
 mod ledger;

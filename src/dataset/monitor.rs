@@ -7,8 +7,7 @@ use std::thread;
 use std::time::Instant;
 
 use super::attempt::{Observer, Request};
-use super::context::Context;
-use super::control::Control;
+use super::context::{Context, Control};
 use super::ledger::Inheritance;
 use crate::fs::{Shortage, lock, threads};
 use crate::gate::kind::dataset::Dataset;

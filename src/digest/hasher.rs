@@ -5,10 +5,9 @@ use crc_fast::CrcAlgorithm;
 use fast_md5::Md5;
 use sha2::digest::DynDigest;
 
-use super::algorithm::Algorithm;
 use super::etag::{Multipart, part_sizes};
 use super::scheme::Scheme;
-use super::value::{Digest, DigestBuf};
+use super::value::{Digest, LONGEST};
 
 pub struct Hasher {
     scheme: Scheme,
@@ -35,14 +34,14 @@ impl Hasher {
         }
         let crc = |algorithm| State::Crc(Box::new(crc_fast::Digest::new(algorithm)));
         let state = match scheme {
-            Scheme::Plain(Algorithm::Md5) | Scheme::ETag { parts: 0 } => State::Md5(Md5::new()),
-            Scheme::Plain(Algorithm::Sha1) | Scheme::GitBlob => of::<sha1::Sha1>(),
-            Scheme::Plain(Algorithm::Sha224) => of::<sha2::Sha224>(),
-            Scheme::Plain(Algorithm::Sha256) | Scheme::GitBlobSha256 => of::<sha2::Sha256>(),
-            Scheme::Plain(Algorithm::Sha384) => of::<sha2::Sha384>(),
-            Scheme::Plain(Algorithm::Sha512) => of::<sha2::Sha512>(),
-            Scheme::Plain(Algorithm::Blake2b) => of::<blake2::Blake2b512>(),
-            Scheme::Plain(Algorithm::Blake3) => State::Blake3(Box::default()),
+            Scheme::Md5 | Scheme::ETag { parts: 0 } => State::Md5(Md5::new()),
+            Scheme::Sha1 | Scheme::GitBlob => of::<sha1::Sha1>(),
+            Scheme::Sha224 => of::<sha2::Sha224>(),
+            Scheme::Sha256 | Scheme::GitBlobSha256 => of::<sha2::Sha256>(),
+            Scheme::Sha384 => of::<sha2::Sha384>(),
+            Scheme::Sha512 => of::<sha2::Sha512>(),
+            Scheme::Blake2b => of::<blake2::Blake2b512>(),
+            Scheme::Blake3 => State::Blake3(Box::default()),
             Scheme::Crc32 => crc(CrcAlgorithm::Crc32IsoHdlc),
             Scheme::Crc32c => crc(CrcAlgorithm::Crc32Iscsi),
             Scheme::Crc64Nvme => crc(CrcAlgorithm::Crc64Nvme),
@@ -81,17 +80,17 @@ impl Hasher {
     pub fn matches(self, expected: &[u8]) -> bool {
         match self.state {
             State::Multipart(all) => all.into_iter().any(|it| it.finish() == expected),
-            _ => self.finish().digest().bytes == expected,
+            _ => self.finish().bytes() == expected,
         }
     }
 
     /// A multipart ETag is given for the first of the part sizes.
-    pub fn finish(self) -> DigestBuf {
+    pub fn finish(self) -> Digest {
         let scheme = self.scheme;
-        let own = |bytes: &[u8]| Digest { scheme, bytes }.into();
+        let own = |bytes: &[u8]| Digest::new(scheme, bytes);
         match self.state {
             State::RustCrypto(mut hasher) => {
-                let bytes = &mut [0; Algorithm::LONGEST_DIGEST][..scheme.digest_len()];
+                let bytes = &mut [0; LONGEST][..scheme.digest_len()];
                 let finished = hasher.finalize_into_reset(bytes);
                 finished.expect("the scheme knows its length");
                 own(bytes)

@@ -1,6 +1,5 @@
 //! Checksums: their kinds, how they are spelled, and how they are computed. It opens no file.
 
-mod algorithm;
 mod etag;
 mod hasher;
 mod pieces;
@@ -10,10 +9,9 @@ mod tests;
 mod value;
 mod wanted;
 
-pub use algorithm::Algorithm;
 pub use etag::part_sizes;
 pub use hasher::Hasher;
 pub use pieces::Pieces;
-pub use scheme::Scheme;
-pub use value::{Digest, DigestBuf};
+pub use scheme::{SCHEMES, Scheme};
+pub use value::Digest;
 pub use wanted::Wanted;

@@ -2,10 +2,9 @@
 
 use blake3::hazmat::{self, ChainingValue, Mode};
 
-use super::algorithm::Algorithm;
 use super::etag::part_sizes;
 use super::scheme::Scheme;
-use super::value::{Digest, DigestBuf};
+use super::value::Digest;
 use super::wanted::Wanted;
 
 /// A smaller file is hashed about as soon as a thread is started.
@@ -16,23 +15,20 @@ const SMALLEST_SUBTREE: u64 = 8 << 20;
 const MOST_SUBTREES: u64 = 1024;
 
 #[derive(Clone, Copy)]
-pub struct Pieces<'a> {
-    pub whole: Digest<'a>,
+pub struct Pieces {
+    pub whole: Digest,
     /// Of each but the last.
     pub length: u64,
 }
 
-impl<'a> Pieces<'a> {
+impl Pieces {
     /// `None` where the file must be, or is better, hashed from end to end.
-    pub fn of(wanted: &'a Wanted, size: u64) -> Option<Self> {
-        let ([whole], SMALLEST_FILE..) = (&wanted.digests[..], size) else {
+    pub fn of(wanted: &Wanted, size: u64) -> Option<Self> {
+        let (&[whole], SMALLEST_FILE..) = (&wanted.digests[..], size) else {
             return None;
         };
-        let whole = whole.digest();
         let [length] = match whole.scheme {
-            Scheme::Plain(Algorithm::Blake3) => {
-                [SMALLEST_SUBTREE.max((size / MOST_SUBTREES).next_power_of_two())]
-            }
+            Scheme::Blake3 => [SMALLEST_SUBTREE.max((size / MOST_SUBTREES).next_power_of_two())],
             Scheme::ETag { parts: parts @ 2.. } => {
                 part_sizes(size, parts, wanted.part_size).try_into().ok()?
             }
@@ -42,13 +38,13 @@ impl<'a> Pieces<'a> {
     }
 
     /// Whether these hashes of all the pieces, in order, make the whole.
-    pub fn are_matched_by(&self, hashes: &[DigestBuf]) -> bool {
-        let joined = Vec::from_iter(hashes.iter().flat_map(|it| it.digest().bytes).copied());
+    pub fn are_matched_by(&self, hashes: &[Digest]) -> bool {
+        let joined = Vec::from_iter(hashes.iter().flat_map(|it| it.bytes()).copied());
         if let Scheme::ETag { .. } = self.whole.scheme {
-            return fast_md5::digest(&joined) == self.whole.bytes;
+            return fast_md5::digest(&joined) == self.whole.bytes();
         }
         let (left, right) = children(joined.as_chunks().0);
-        hazmat::merge_subtrees_root(&left, &right, Mode::Hash) == *self.whole.bytes
+        hazmat::merge_subtrees_root(&left, &right, Mode::Hash) == *self.whole.bytes()
     }
 }
 

@@ -1,10 +1,17 @@
-//! The ways in which lists and stores make a digest from a file's bytes.
+//! The ways in which lists and stores make a digest from a file's bytes, and their names.
 
-use super::algorithm::Algorithm;
+use std::mem::discriminant;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scheme {
-    Plain(Algorithm),
+    Md5,
+    Sha1,
+    Sha224,
+    Sha256,
+    Sha384,
+    Sha512,
+    Blake2b,
+    Blake3,
     // The CRCs are big-endian, as the stores give them.
     Crc32,
     Crc32c,
@@ -19,23 +26,47 @@ pub enum Scheme {
     },
 }
 
+/// Each scheme, the bytes of its digest, and the names that tools give it. The first name is ours.
+/// Stored fingerprints depend on the order, so add only at the end.
+pub const SCHEMES: [(Scheme, usize, &[&str]); 14] = [
+    (Scheme::Md5, 16, &["md5"]),
+    (Scheme::Sha1, 20, &["sha1", "sha-1"]),
+    (Scheme::Sha224, 28, &["sha224", "sha-224", "sha2-224"]),
+    (Scheme::Sha256, 32, &["sha256", "sha-256", "sha2-256"]),
+    (Scheme::Sha384, 48, &["sha384", "sha-384", "sha2-384"]),
+    (Scheme::Sha512, 64, &["sha512", "sha-512", "sha2-512"]),
+    (Scheme::Blake2b, 64, BLAKE2B_NAMES),
+    (Scheme::Blake3, 32, &["blake3", "b3"]),
+    (Scheme::Crc32c, 4, &["crc32c"]),
+    (Scheme::GitBlob, 20, &["git-sha1"]),
+    (Scheme::Crc64Nvme, 8, &["crc64nvme"]),
+    (Scheme::GitBlobSha256, 32, &["git-sha256"]),
+    (Scheme::Crc32, 4, &["crc32"]),
+    (Scheme::ETag { parts: 0 }, 16, &["etag"]),
+];
+const BLAKE2B_NAMES: &[&str] = &["blake2b", "blake2b-512", "blake2b512", "blake2", "b2"];
+/// Checksum lists use the first so many.
+const IN_CHECKSUM_LISTS: usize = 8;
+
 impl Scheme {
-    /// Every scheme but ETags. Stored fingerprints depend on the order, so add only at the end.
-    pub const ALL: [Self; 13] = [
-        Self::Plain(Algorithm::Md5),
-        Self::Plain(Algorithm::Sha1),
-        Self::Plain(Algorithm::Sha224),
-        Self::Plain(Algorithm::Sha256),
-        Self::Plain(Algorithm::Sha384),
-        Self::Plain(Algorithm::Sha512),
-        Self::Plain(Algorithm::Blake2b),
-        Self::Plain(Algorithm::Blake3),
-        Self::Crc32c,
-        Self::GitBlob,
-        Self::Crc64Nvme,
-        Self::GitBlobSha256,
-        Self::Crc32,
-    ];
+    /// For a checksum list. BLAKE2b and BLAKE3 have the lengths of SHA-2s, which come first.
+    pub fn from_hex_len(digits: usize) -> Option<Self> {
+        let mut rows = SCHEMES[..IN_CHECKSUM_LISTS].iter();
+        Some(rows.find(|row| row.1 * 2 == digits)?.0)
+    }
+
+    /// Reads a tag in a checksum list, or one word of its name.
+    pub fn from_word(word: &[u8]) -> Option<Self> {
+        let is_it = |name: &&str| name.as_bytes().eq_ignore_ascii_case(word);
+        let mut rows = SCHEMES[..IN_CHECKSUM_LISTS].iter();
+        Some(rows.find(|row| row.2.iter().any(is_it))?.0)
+    }
+
+    /// In [`SCHEMES`].
+    pub fn place(self) -> usize {
+        let is_it = |row: &(Self, _, _)| discriminant(&row.0) == discriminant(&self);
+        SCHEMES.iter().position(is_it).expect("each has a row")
+    }
 
     /// For messages.
     pub fn name(self) -> &'static str {
@@ -48,34 +79,17 @@ impl Scheme {
 
     /// What stands before a digest's `:`. Receipts store it.
     pub fn tag(self) -> &'static str {
-        match self {
-            Self::Plain(algorithm) => algorithm.name(),
-            Self::Crc32 => "crc32",
-            Self::Crc32c => "crc32c",
-            Self::Crc64Nvme => "crc64nvme",
-            Self::GitBlob => "git-sha1",
-            Self::GitBlobSha256 => "git-sha256",
-            Self::ETag { .. } => "etag",
-        }
+        SCHEMES[self.place()].2[0]
     }
 
     /// In bytes.
     pub fn digest_len(self) -> usize {
-        match self {
-            Self::Plain(algorithm) => algorithm.digest_len(),
-            Self::Crc32 | Self::Crc32c => 4,
-            Self::Crc64Nvme => 8,
-            Self::GitBlob => Algorithm::Sha1.digest_len(),
-            Self::GitBlobSha256 => Algorithm::Sha256.digest_len(),
-            Self::ETag { .. } => Algorithm::Md5.digest_len(),
-        }
+        SCHEMES[self.place()].1
     }
 
     /// Whether hashing cannot begin until the file's whole size is known.
     pub fn needs_size(self) -> bool {
-        matches!(
-            self,
-            Self::GitBlob | Self::GitBlobSha256 | Self::ETag { parts: 1.. }
-        )
+        let is_in_parts = matches!(self, Self::ETag { parts: 1.. });
+        is_in_parts || matches!(self, Self::GitBlob | Self::GitBlobSha256)
     }
 }

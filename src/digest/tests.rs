@@ -4,11 +4,11 @@ use super::*;
 
 const MIB: u64 = 1 << 20;
 
-fn parse(text: &str) -> Option<DigestBuf> {
+fn parse(text: &str) -> Option<Digest> {
     let (tag, hex) = text.split_once(':')?;
-    match Scheme::ALL.into_iter().find(|scheme| scheme.tag() == tag) {
-        Some(scheme) => DigestBuf::hex(scheme, hex.as_bytes()).ok(),
-        None => DigestBuf::etag(hex.as_bytes()),
+    match SCHEMES.iter().find(|row| row.0.tag() == tag)?.0 {
+        Scheme::ETag { .. } => Digest::etag(hex.as_bytes()),
+        scheme => Digest::hex(scheme, hex.as_bytes()).ok(),
     }
 }
 
@@ -33,14 +33,14 @@ fn each_scheme_agrees_with_its_own_tool() {
     ] {
         let expected = parse(text).expect(text);
         let hash = |rest: &[u8]| {
-            let mut hasher = Hasher::new(expected.digest().scheme, 9, None).unwrap();
+            let mut hasher = Hasher::new(expected.scheme, 9, None).unwrap();
             hasher.update(b"1234");
             hasher.update(rest);
             hasher
         };
-        assert_eq!(hash(b"56789").finish().digest().to_string(), text);
-        assert!(hash(b"56789").matches(expected.digest().bytes));
-        assert!(!hash(b"56780").matches(expected.digest().bytes));
+        assert_eq!(hash(b"56789").finish().to_string(), text);
+        assert!(hash(b"56789").matches(expected.bytes()));
+        assert!(!hash(b"56780").matches(expected.bytes()));
     }
 }
 

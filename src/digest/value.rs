@@ -5,20 +5,22 @@ use std::fmt;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::algorithm::Algorithm;
 use super::scheme::Scheme;
 
+/// In bytes.
+pub const LONGEST: usize = 64;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Digest<'a> {
+pub struct Digest {
     pub scheme: Scheme,
-    /// `scheme.digest_len()` of them.
-    pub bytes: &'a [u8],
+    /// Filled up with zeros.
+    bytes: [u8; LONGEST],
 }
 
 /// `sha256:HEX`, or `etag:HEX-PARTS`. Receipts store it.
-impl fmt::Display for Digest<'_> {
+impl fmt::Display for Digest {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let (tag, hex) = (self.scheme.tag(), hex::encode(self.bytes));
+        let (tag, hex) = (self.scheme.tag(), hex::encode(self.bytes()));
         match self.scheme {
             Scheme::ETag { parts: parts @ 1.. } => write!(formatter, "{tag}:{hex}-{parts}"),
             _ => write!(formatter, "{tag}:{hex}"),
@@ -26,25 +28,16 @@ impl fmt::Display for Digest<'_> {
     }
 }
 
-/// A digest that owns its bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct DigestBuf {
-    scheme: Scheme,
-    bytes: [u8; Algorithm::LONGEST_DIGEST],
-}
-
-impl From<Digest<'_>> for DigestBuf {
-    fn from(Digest { scheme, bytes }: Digest) -> Self {
-        let mut padded = [0; Algorithm::LONGEST_DIGEST];
-        padded[..bytes.len()].copy_from_slice(bytes);
-        let bytes = padded;
+impl Digest {
+    /// `given` has the scheme's length.
+    pub fn new(scheme: Scheme, given: &[u8]) -> Self {
+        let mut bytes = [0; LONGEST];
+        bytes[..given.len()].copy_from_slice(given);
         Self { scheme, bytes }
     }
-}
 
-impl DigestBuf {
     pub fn hex(scheme: Scheme, hex: &[u8]) -> Result<Self, String> {
-        let mut bytes = [0; Algorithm::LONGEST_DIGEST];
+        let mut bytes = [0; LONGEST];
         let digits = scheme.digest_len() * 2;
         if hex.len() == digits && faster_hex::hex_decode(hex, &mut bytes[..digits / 2]).is_ok() {
             return Ok(Self { scheme, bytes });
@@ -56,7 +49,7 @@ impl DigestBuf {
     /// For one scheme the two spellings differ in length or padding, so neither passes for the other.
     pub fn hex_or_base64(scheme: Scheme, text: &[u8]) -> Result<Self, String> {
         Self::hex(scheme, text).or_else(|cause| match &STANDARD.decode(text) {
-            Ok(bytes) if bytes.len() == scheme.digest_len() => Ok(Digest { scheme, bytes }.into()),
+            Ok(bytes) if bytes.len() == scheme.digest_len() => Ok(Self::new(scheme, bytes)),
             _ => Err(format!("{cause}, or the same bytes in base64")),
         })
     }
@@ -78,10 +71,7 @@ impl DigestBuf {
             .map_err(|_| "a git blob's id is 40 or 64 hex digits".into())
     }
 
-    pub fn digest(&self) -> Digest<'_> {
-        Digest {
-            scheme: self.scheme,
-            bytes: &self.bytes[..self.scheme.digest_len()],
-        }
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.scheme.digest_len()]
     }
 }

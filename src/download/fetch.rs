@@ -71,8 +71,8 @@ async fn prove(file: &Arc<Staged>) -> Result<(Sum, Proof)> {
 /// The same bytes came twice, so they are what the store has.
 fn differs_at_the_source(file: &Staged, found: &Found, stated: &Stated) -> Result<(Sum, Proof)> {
     let name = file.object.name();
-    let (is, expected) = (found.digest(), stated.digest.digest());
-    let difference = format!("{name} has {}, and not {expected}", is.digest());
+    let (is, expected) = (found.digest(), stated.digest);
+    let difference = format!("{name} has {is}, and not {expected}");
     match stated.by {
         Witness::Perhaps => {
             file.job.meter.warn(format!(
@@ -99,7 +99,7 @@ async fn is_still(file: &Staged, entry: &Entry, this_boot: bool) -> Result<bool>
     }
     let (reader, expected) = (file.reader(), entry.sum.digest());
     let found = reader.range(expected.scheme, 0..entry.size).await?;
-    Ok(found.digest() == expected.into())
+    Ok(found.digest() == expected)
 }
 
 async fn arrive(file: &Arc<Staged>, mut earlier: Vec<Extent>) -> Result<Arrival> {

@@ -35,7 +35,7 @@ impl Object {
 
 impl From<&Entry> for Object {
     fn from(entry: &Entry) -> Self {
-        let stated = Stated::new(entry.sum.digest().into(), Witness::Receipt(entry.proof));
+        let stated = Stated::new(entry.sum.digest(), Witness::Receipt(entry.proof));
         Self {
             path: entry.path.clone(),
             size: entry.size,

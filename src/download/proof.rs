@@ -16,7 +16,7 @@ use super::extents::{Extent, Growing};
 use super::job::Job;
 use super::listing::Object;
 use super::stated::{SHA256, Stated, Witness};
-use crate::digest::{DigestBuf, Hasher, Scheme, part_sizes};
+use crate::digest::{Digest, Hasher, Scheme, part_sizes};
 use crate::list::receipt::{Proof, Sum};
 
 /// It stays in a core's own cache between being read and being hashed.
@@ -30,7 +30,7 @@ pub struct Found {
     /// Empty where no CRC was asked for.
     pub extent: Extent,
     /// In the scheme that was asked for, unless that is the CRC which `extent` has.
-    pub digest: Option<DigestBuf>,
+    pub digest: Option<Digest>,
 }
 
 impl Found {
@@ -38,8 +38,8 @@ impl Found {
         Sum::Crc64Nvme(self.extent.crc.to_be_bytes())
     }
 
-    pub fn digest(&self) -> DigestBuf {
-        self.digest.unwrap_or_else(|| self.crc().digest().into())
+    pub fn digest(&self) -> Digest {
+        self.digest.unwrap_or_else(|| self.crc().digest())
     }
 
     pub fn matches(&self, stated: &Stated) -> bool {
@@ -196,7 +196,7 @@ impl<'a> Reader<'a> {
                 return Ok(part);
             }
             extent = extent.joined(part.extent);
-            outer.update(part.digest().digest().bytes);
+            outer.update(part.digest().bytes());
         }
         let digest = Some(outer.finish().digest());
         Ok(Found { extent, digest })

@@ -21,7 +21,7 @@ use super::staging::Staging;
 use super::stated::{SHA256, Stated, Witness};
 use super::survey::Survey;
 use super::target::Target;
-use crate::digest::DigestBuf;
+use crate::digest::Digest;
 use crate::fs::resources;
 use crate::gate::address::Address;
 use crate::human;
@@ -102,13 +102,18 @@ async fn download(options: &Options, cores: usize, meter: Arc<Meter>) -> Result<
     let sha256 = options.sha256.as_deref();
     let run = Run {
         options,
-        request: Request::new(&options.from, &options.include, &options.exclude, sha256),
+        request: Request::new(
+            options.from.to_string(),
+            &options.include,
+            &options.exclude,
+            sha256,
+        ),
         query: source::variant(&options.from),
         job: Arc::new(Job::new(target, origin, pace, cores, meter)),
         old: old.as_ref(),
     };
     let is_current = |old: &&Receipt| {
-        !options.refresh && old.header.is_for(&run.request) && old.header.query == run.query
+        !options.refresh && old.header.request == run.request && old.header.query == run.query
     };
     let mut outcome = match run.old.filter(is_current) {
         Some(receipt) => run.repair(receipt).await,
@@ -316,12 +321,12 @@ fn expect(objects: &mut [Object], sha256: &str) -> Result<()> {
             human::files(objects.len() as u64)
         )));
     };
-    let digest = DigestBuf::hex(SHA256, sha256.as_bytes()).map_err(Error::Failed)?;
+    let digest = Digest::hex(SHA256, sha256.as_bytes()).map_err(Error::Failed)?;
     if let Some(stated) = &object.stated
         && (stated.scheme(), stated.parts) == (SHA256, 0)
         && stated.digest != digest
     {
-        let (name, stated) = (object.name(), stated.digest.digest());
+        let (name, stated) = (object.name(), stated.digest);
         return Err(Error::Failed(format!(
             "the source says that {name} has {stated}, which is not what `sha256` says"
         )));

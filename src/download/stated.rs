@@ -2,23 +2,23 @@
 
 use http::HeaderMap;
 
-use crate::digest::{Algorithm, DigestBuf, Scheme};
+use crate::digest::{Digest, Scheme};
 use crate::list::receipt::Proof;
 
-pub const SHA256: Scheme = Scheme::Plain(Algorithm::Sha256);
-const MD5: Scheme = Scheme::Plain(Algorithm::Md5);
+pub const SHA256: Scheme = Scheme::Sha256;
+const MD5: Scheme = Scheme::Md5;
 /// The best first.
 const S3_CHECKSUMS: [(&str, Scheme); 5] = [
     ("x-amz-checksum-sha256", SHA256),
     ("x-amz-checksum-crc64nvme", Scheme::Crc64Nvme),
     ("x-amz-checksum-crc32c", Scheme::Crc32c),
     ("x-amz-checksum-crc32", Scheme::Crc32),
-    ("x-amz-checksum-sha1", Scheme::Plain(Algorithm::Sha1)),
+    ("x-amz-checksum-sha1", Scheme::Sha1),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stated {
-    pub digest: DigestBuf,
+    pub digest: Digest,
     /// If not 0, `digest` is taken over the digests of this many parts.
     pub parts: u16,
     pub by: Witness,
@@ -36,7 +36,7 @@ pub enum Witness {
 }
 
 impl Stated {
-    pub fn new(digest: DigestBuf, by: Witness) -> Self {
+    pub fn new(digest: Digest, by: Witness) -> Self {
         Self {
             digest,
             parts: 0,
@@ -45,11 +45,11 @@ impl Stated {
     }
 
     pub fn scheme(&self) -> Scheme {
-        self.digest.digest().scheme
+        self.digest.scheme
     }
 
     pub fn bytes(&self) -> &[u8] {
-        self.digest.digest().bytes
+        self.digest.bytes()
     }
 
     /// `is_whole` unless the reply is of a range, which some of the headers would then describe.
@@ -72,7 +72,7 @@ pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 }
 
 fn sure(scheme: Scheme, value: &str) -> Option<Stated> {
-    let digest = DigestBuf::hex_or_base64(scheme, value.as_bytes()).ok()?;
+    let digest = Digest::hex_or_base64(scheme, value.as_bytes()).ok()?;
     Some(Stated::new(digest, Witness::Store))
 }
 

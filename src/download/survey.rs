@@ -94,7 +94,7 @@ fn known(old: &Receipt, object: &Object, is_same_source: bool) -> Option<Entry> 
     let is_same = match object.stated.as_deref() {
         Some(stated) if stated.scheme() == SHA256 => {
             entry.proof = Proof::Checksum;
-            stated.digest == entry.sum.digest().into()
+            stated.digest == entry.sum.digest()
         }
         // Two stores may give different files the same version.
         _ => is_same_source && object.is_pinned() && entry.version == object.version,

@@ -12,7 +12,7 @@ use super::options::{Keep, Options};
 use super::path;
 use super::problem::Problem;
 use super::spellings::Spellings;
-use crate::digest::{Digest, DigestBuf};
+use crate::digest::Digest;
 
 const MAX_ENTRIES: u64 = 20_000_000;
 /// More than one for each scheme that a list can give; only ETags of different parts could exceed it.
@@ -24,11 +24,11 @@ pub struct Entry<'a> {
     pub path: &'a [u8],
     pub size: Option<u64>,
     pub min_size: u64,
-    pub digest: Option<DigestBuf>,
+    pub digest: Option<Digest>,
 }
 
 impl<'a> Entry<'a> {
-    pub fn new(path: &'a [u8], size: Option<u64>, digest: Option<DigestBuf>) -> Self {
+    pub fn new(path: &'a [u8], size: Option<u64>, digest: Option<Digest>) -> Self {
         Self {
             path,
             size,
@@ -129,12 +129,10 @@ impl<'a> Builder<'a> {
                 return Err("an earlier line gives the same file another size".into());
             }
         }
-        let added = match &entry.digest {
-            Some(digest) if self.options.keep == Keep::Checksums => {
-                if_new(digest.digest(), expected)?
-            }
-            _ => None,
-        };
+        let kept = entry
+            .digest
+            .filter(|_| self.options.keep == Keep::Checksums);
+        let added = kept.map_or(Ok(None), |digest| if_new(digest, expected))?;
         expected.pack(added, &mut self.packed);
         if earlier.is_none_or(|earlier| earlier != Expected::unpack(&self.packed)) {
             self.list.put(index, &self.path, hash, &self.packed);
@@ -173,7 +171,7 @@ impl<'a> Builder<'a> {
             let path = list.path(index);
             let parent = &path[..memchr::memrchr(b'/', path)?];
             let expected = list.expected(list.find(parent)?);
-            expected.digests.is_empty().then(|| parent.to_vec())
+            (!expected.has_digest()).then(|| parent.to_vec())
         });
         let folders = HashSet::<_>::from_iter(folders);
         if !folders.is_empty() {
@@ -204,11 +202,10 @@ fn wants(path: &[u8], options: &Options, choice: &mut Choice) -> bool {
 }
 
 /// Gives `digest` back, unless it is already among those that are expected.
-fn if_new<'a>(digest: Digest<'a>, expected: Expected) -> Result<Option<Digest<'a>>, Problem> {
-    let earlier = || expected.digests.iter();
-    match earlier().find(|old| old.scheme == digest.scheme) {
+fn if_new(digest: Digest, expected: Expected) -> Result<Option<Digest>, Problem> {
+    match expected.digests().find(|old| old.scheme == digest.scheme) {
         Some(old) if old == digest => Ok(None),
-        None if earlier().count() < MAX_DIGESTS => Ok(Some(digest)),
+        None if expected.digests().count() < MAX_DIGESTS => Ok(Some(digest)),
         _ => Err("an earlier line gives the same file another checksum".into()),
     }
 }

@@ -130,7 +130,7 @@ impl List {
 
     pub(super) fn sum_up(&mut self) {
         let all = || (0..self.len()).map(|index| self.expected(index));
-        let checksummed = all().filter(|entry| !entry.digests.is_empty()).count();
+        let checksummed = all().filter(|entry| entry.has_digest()).count();
         self.total_size =
             all().try_fold(0, |sum: u64, entry| Some(sum.saturating_add(entry.size?)));
         self.checksummed = checksummed;

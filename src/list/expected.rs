@@ -1,8 +1,8 @@
 //! What a list says of one file, and how that is packed.
 
-use crate::digest::{Digest, Scheme};
+use crate::digest::{Digest, SCHEMES, Scheme};
 
-// Each packed fact starts with one of these, or with its scheme's place in `Scheme::ALL`.
+// Each packed fact starts with one of these, or with its scheme's place in `SCHEMES`.
 const MIN_SIZE: u8 = 0xfd;
 const ETAG: u8 = 0xfe;
 const SIZE: u8 = 0xff;
@@ -13,12 +13,9 @@ pub struct Expected<'a> {
     pub size: Option<u64>,
     /// Above 0 only for an object that is unpacked on its way down, and so has no `size`.
     pub min_size: u64,
-    /// The file must match every one.
-    pub digests: Digests<'a>,
+    /// The file must match every one. Stored fingerprints depend on how they are packed.
+    pub packed_digests: &'a [u8],
 }
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Digests<'a>(&'a [u8]);
 
 impl<'a> Expected<'a> {
     pub fn allows_size(&self, size: u64) -> bool {
@@ -26,7 +23,7 @@ impl<'a> Expected<'a> {
     }
 
     pub(super) fn unpack(packed: &'a [u8]) -> Self {
-        let (size, min_size, digests) = match packed.split_first_chunk::<9>() {
+        let (size, min_size, packed_digests) = match packed.split_first_chunk::<9>() {
             Some((&[SIZE, size @ ..], rest)) => (Some(u64::from_le_bytes(size)), 0, rest),
             Some((&[MIN_SIZE, size @ ..], rest)) => (None, u64::from_le_bytes(size), rest),
             _ => (None, 0, packed),
@@ -34,7 +31,7 @@ impl<'a> Expected<'a> {
         Self {
             size,
             min_size,
-            digests: Digests(digests),
+            packed_digests,
         }
     }
 
@@ -45,33 +42,21 @@ impl<'a> Expected<'a> {
             packed.push(if self.size.is_some() { SIZE } else { MIN_SIZE });
             packed.extend(self.size.unwrap_or(self.min_size).to_le_bytes());
         }
-        packed.extend_from_slice(self.digests.0);
-        let Some(Digest { scheme, bytes }) = added else {
-            return;
-        };
-        if let Scheme::ETag { parts } = scheme {
-            packed.push(ETAG);
-            packed.extend(parts.to_le_bytes());
-        } else {
-            let place = Scheme::ALL.iter().position(|known| *known == scheme);
-            packed.push(place.expect("every other scheme is there") as u8);
+        packed.extend_from_slice(self.packed_digests);
+        let Some(digest) = added else { return };
+        match digest.scheme {
+            Scheme::ETag { parts } => packed.extend([ETAG].into_iter().chain(parts.to_le_bytes())),
+            scheme => packed.push(scheme.place() as u8),
         }
-        packed.extend_from_slice(bytes);
-    }
-}
-
-impl<'a> Digests<'a> {
-    pub fn is_empty(self) -> bool {
-        self.0.is_empty()
+        packed.extend_from_slice(digest.bytes());
     }
 
-    /// Stored fingerprints are taken over these, so the packing must not change.
-    pub fn as_bytes(self) -> &'a [u8] {
-        self.0
+    pub fn has_digest(&self) -> bool {
+        !self.packed_digests.is_empty()
     }
 
-    pub fn iter(self) -> impl Iterator<Item = Digest<'a>> {
-        let mut packed = self.0;
+    pub fn digests(self) -> impl Iterator<Item = Digest> {
+        let mut packed = self.packed_digests;
         std::iter::from_fn(move || {
             let (scheme, rest) = match packed {
                 [] => return None,
@@ -79,11 +64,11 @@ impl<'a> Digests<'a> {
                     let parts = u16::from_le_bytes([*low, *high]);
                     (Scheme::ETag { parts }, rest)
                 }
-                [place, rest @ ..] => (Scheme::ALL[usize::from(*place)], rest),
+                [place, rest @ ..] => (SCHEMES[usize::from(*place)].0, rest),
             };
             let (bytes, rest) = rest.split_at(scheme.digest_len());
             packed = rest;
-            Some(Digest { scheme, bytes })
+            Some(Digest::new(scheme, bytes))
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::choice::Choice;
-use crate::digest::Algorithm;
+use crate::digest::Scheme;
 
 #[derive(Clone, Default)]
 pub struct Options<'a> {
@@ -13,7 +13,7 @@ pub struct Options<'a> {
     pub dataset_paths: &'a [PathBuf],
     /// The relative paths by which the list could list itself.
     pub own_paths: &'a [PathBuf],
-    pub algorithm: Option<Algorithm>,
+    pub algorithm: Option<Scheme>,
     pub keep: Keep,
     pub strip_prefix: Option<&'a str>,
     pub choice: Choice,

@@ -10,12 +10,13 @@
 //! Times are in nanoseconds. No field has a control character, so nothing is escaped.
 //! While files are being moved into place, there is no receipt.
 
-use std::fmt;
+use std::collections::BTreeSet;
 use std::io::{self, BufRead, Read};
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
-use crate::digest::{Algorithm, Digest, Scheme};
+use crate::digest::{Digest, Scheme};
 
 pub const NAME: &str = ".nodegate-receipt";
 /// The directory beside it in which a download works.
@@ -42,35 +43,25 @@ pub enum Error {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
     pub from: String,
-    pub include: Vec<String>,
-    pub exclude: Vec<String>,
+    pub include: BTreeSet<String>,
+    pub exclude: BTreeSet<String>,
     pub sha256: Option<String>,
 }
 
 impl Request {
     /// `from` is an address as it is shown, with no secret.
-    pub fn new(
-        from: &impl fmt::Display,
-        include: impl IntoIterator<Item = impl ToString>,
-        exclude: impl IntoIterator<Item = impl ToString>,
-        sha256: Option<&str>,
-    ) -> Self {
-        fn set(globs: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
-            let mut globs: Vec<_> = globs.into_iter().map(|glob| glob.to_string()).collect();
-            globs.sort();
-            globs.dedup();
-            globs
-        }
+    pub fn new(from: String, include: &[String], exclude: &[String], sha256: Option<&str>) -> Self {
         Self {
-            from: from.to_string(),
-            include: set(include),
-            exclude: set(exclude),
+            from,
+            include: include.iter().cloned().collect(),
+            exclude: exclude.iter().cloned().collect(),
             sha256: sha256.map(str::to_ascii_lowercase),
         }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Display, Serialize, Deserialize)]
+#[display("{}", serde_json::to_string(self).map_err(|_| std::fmt::Error)?)]
 #[serde(rename_all = "camelCase")]
 pub struct Header {
     #[serde(rename = "nodegateReceipt")]
@@ -108,10 +99,6 @@ impl Header {
         }
     }
 
-    pub fn is_for(&self, request: &Request) -> bool {
-        self.request == *request
-    }
-
     /// Whether a file whose [`Metadata`] is unchanged is still whole, in the boot `boot_id`.
     pub fn metadata_holds(&self, boot_id: &str) -> bool {
         self.flushed || (!boot_id.is_empty() && self.boot_id == boot_id)
@@ -136,12 +123,6 @@ impl Header {
     }
 }
 
-impl fmt::Display for Header {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
-    }
-}
-
 /// A file's digest: SHA-256 where that was its proof, and otherwise the one that is quickest to check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sum {
@@ -151,32 +132,35 @@ pub enum Sum {
 }
 
 impl Sum {
-    pub fn digest(&self) -> Digest<'_> {
-        let (scheme, bytes): (_, &[u8]) = match self {
-            Self::Sha256(bytes) => (Scheme::Plain(Algorithm::Sha256), bytes),
-            Self::Crc64Nvme(bytes) => (Scheme::Crc64Nvme, bytes),
-        };
-        Digest { scheme, bytes }
+    pub fn digest(&self) -> Digest {
+        match self {
+            Self::Sha256(bytes) => Digest::new(Scheme::Sha256, bytes),
+            Self::Crc64Nvme(bytes) => Digest::new(Scheme::Crc64Nvme, bytes),
+        }
     }
 }
 
 /// What a file was compared with when it was fetched.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 pub enum Proof {
+    #[display("checksum")]
     Checksum,
     /// Its store states no checksum, so only its size and version.
+    #[display("size")]
     Size,
 }
 
 /// It has no device number, which may change with a reboot or a snapshot.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display)]
+#[display("{inode}\t{mtime}\t{ctime}")]
 pub struct Metadata {
     pub inode: u64,
     pub mtime: i64,
     pub ctime: i64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Display)]
+#[display("{}\t{proof}\t{size}\t{metadata}\t{version}\t{path}", sum.digest())]
 pub struct Entry {
     /// One that [`check_path`] allows.
     pub path: Box<str>,
@@ -217,26 +201,6 @@ impl Entry {
     }
 }
 
-impl fmt::Display for Entry {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.sum.digest())?;
-        let proof = match self.proof {
-            Proof::Checksum => "checksum",
-            Proof::Size => "size",
-        };
-        let Metadata {
-            inode,
-            mtime,
-            ctime,
-        } = self.metadata;
-        let (size, version, path) = (self.size, &self.version, &self.path);
-        write!(
-            f,
-            "\t{proof}\t{size}\t{inode}\t{mtime}\t{ctime}\t{version}\t{path}"
-        )
-    }
-}
-
 /// Whether `path` is the receipt, or is in the directory in which a download works.
 pub fn is_reserved(path: &str) -> bool {
     matches!(path.split('/').next(), Some(NAME | PARTIAL))
@@ -271,12 +235,6 @@ pub struct Progress {
     pub bytes_read: u64,
 }
 
-impl Progress {
-    pub fn parse(bytes: &[u8]) -> Option<Self> {
-        serde_json::from_slice(bytes).ok()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -293,9 +251,9 @@ mod tests {
     #[test]
     fn a_stored_receipt_opens_whole_and_is_written_the_same() {
         let (header, entries) = read(STORED).unwrap();
-        let from = "s3://sets/v2";
-        assert!(header.is_for(&Request::new(&from, ["b/*", "*.txt"], [""; 0], None)));
-        assert!(!header.is_for(&Request::new(&from, ["*.txt"], [""; 0], None)));
+        let request = |include: &[String]| Request::new("s3://sets/v2".into(), include, &[], None);
+        assert_eq!(header.request, request(&["b/*".into(), "*.txt".into()]));
+        assert_ne!(header.request, request(&["*.txt".into()]));
         assert!(header.metadata_holds("5d1c") && !header.metadata_holds("another"));
         assert_eq!(&*entries[1].path, "b/caf\u{e9} 1.bin");
         assert_eq!((entries[1].size, entries[1].proof), (9, Proof::Size));

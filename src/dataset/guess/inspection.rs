@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
-use std::io::{Read, Seek};
+use std::io::Read;
 use std::sync::{Arc, Mutex};
 
 use super::format;
@@ -103,8 +103,8 @@ impl Inspector {
     }
 }
 
-fn read_index(mut file: &File, path: &[u8], stat: &Stat) -> Option<Arc<List>> {
-    if !format::is_index(path) || file.rewind().is_err() {
+fn read_index(file: &File, path: &[u8], stat: &Stat) -> Option<Arc<List>> {
+    if !format::is_index(path) {
         return None;
     }
     let options = Options {

@@ -34,7 +34,7 @@ pub struct Summary {
     pub partial: bool,
     /// If it read any file, what the scan saw first may be long out of date.
     pub first_read: Option<Vec<u8>>,
-    /// Spent on reading files.
+    /// Spent by one thread on reading files.
     pub reading: Duration,
     /// Spent on metadata, by all threads together.
     pub cost: Duration,
@@ -104,7 +104,7 @@ impl Summary {
         self.activity = self.activity.wrapping_add(other.activity);
         self.untrusted_times |= other.untrusted_times;
         self.partial |= other.partial;
-        self.reading += other.reading;
+        self.cost += other.cost;
         self.first_read = self.first_read.take().or(other.first_read);
         for (group, more) in other.groups {
             self.groups[group].merge(more.files, more.digest, more.newest());

@@ -8,7 +8,7 @@ use sha1::{Digest, Sha1};
 
 use super::extensions::has_known_extension;
 use crate::dataset::tree::names_in;
-use crate::digest::Algorithm;
+use crate::digest::Scheme;
 use crate::fs::resolve::Dir;
 use crate::fs::stat::WallTime;
 
@@ -106,7 +106,7 @@ fn unmistakable_suffix(name: &[u8]) -> Option<Becomes<'_>> {
     // `.a.tar.SHA256` has rsync's shape too.
     if capital
         && is_rsyncs(stem, tag)
-        && Algorithm::from_word(tag).is_none()
+        && Scheme::from_word(tag).is_none()
         && has_known_extension(&stem[1..])
     {
         return Some(Becomes::File(&stem[1..]));

@@ -52,14 +52,6 @@ pub struct Heritage {
     refuted: HashSet<Stamp>,
 }
 
-/// A file that a thread has begun to read.
-pub struct Job {
-    pub index: usize,
-    pub stamp: Stamp,
-    /// It has been read before and has not changed, so reading it is not progress.
-    pub retry: bool,
-}
-
 impl Ledger {
     pub fn new(mut list: List, memory: Claim, verify: Verify, heritage: Heritage) -> Self {
         let receipt = list.receipt.as_mut().map(std::mem::take);
@@ -105,7 +97,7 @@ impl Ledger {
     pub fn proof(&self, index: usize) -> Proof {
         let expected = self.list.expected(index);
         match expected.size {
-            _ if !expected.digests.is_empty() => Proof::Checksum,
+            _ if expected.has_digest() => Proof::Checksum,
             Some(_) => Proof::Size,
             None if self.verify != Verify::Exists => Proof::Format,
             // A model's index has its shards' headers checked whatever `verify` says.
@@ -198,18 +190,14 @@ impl Ledger {
         due
     }
 
-    /// Records what `read` finds, unless the file is no longer due or another thread has it.
-    pub fn read(&self, index: usize, read: impl FnOnce(&Job) -> Finding) {
-        let Some((stamp, retry)) = self.slot(index).begin_read() else {
-            return;
-        };
-        let finding = read(&Job {
-            index,
-            stamp,
-            retry,
-        });
-        self.slot(index)
-            .end_read(stamp, finding, tenths(self.epoch.elapsed()));
+    /// Records what `read` finds, unless the file is no longer due or another thread has it. `read`
+    /// is given the file's stamp, and whether it has been read with that before.
+    pub fn read(&self, index: usize, read: impl FnOnce(Stamp, bool) -> Finding) {
+        let begun = self.slot(index).begin_read();
+        if let Some((stamp, is_retry)) = begun {
+            let (finding, now) = (read(stamp, is_retry), tenths(self.epoch.elapsed()));
+            self.slot(index).end_read(stamp, finding, now);
+        }
     }
 }
 

@@ -30,8 +30,8 @@ const RETRY: Duration = Duration::from_secs(60);
 pub enum Keeper {
     #[default]
     None,
-    /// From the Node, and not yet compared, as the entry `awaited` could not be found.
-    Stored { digest: String, awaited: usize },
+    /// From the Node, and not yet compared: the disk may be mounted late.
+    Stored(String),
     Own {
         /// [`Tally::stamps`] of the files that it is about.
         stamps: Stamp,
@@ -44,7 +44,7 @@ pub enum Keeper {
 impl Keeper {
     pub fn stored(context: &Context) -> Self {
         let stored = context.memory.fingerprint(&context.spec);
-        stored.map_or(Self::None, |digest| Self::Stored { digest, awaited: 0 })
+        stored.map_or(Self::None, Self::Stored)
     }
 
     fn own(stamps: &[Stamp], digest: Arc<OnceLock<Option<String>>>) -> Self {
@@ -57,13 +57,7 @@ impl Keeper {
 
     /// Before a scan: vouches for the files if they give the stored fingerprint.
     pub fn restore(&mut self, ledger: &Ledger, location: &Location) {
-        let Self::Stored { digest, awaited } = self else {
-            return;
-        };
-        // The disk may be mounted late. Until then, one look is enough for each scan.
-        if *awaited < ledger.list.len() && location.stat(ledger.list.path(*awaited)).is_none() {
-            return;
-        }
+        let Self::Stored(digest) = self else { return };
         let (context, mut finder, mut stamps) = (location.context, location.finder(), Vec::new());
         let found = compute(&context.spec.path, ledger, |index| {
             let stat = finder.find(ledger.list.path(index)).ok()?.stat;
@@ -71,14 +65,14 @@ impl Keeper {
             context.control.step().then_some(stat)
         });
         match found {
-            Ok(found) if found == *digest => {
+            Some(found) if found == *digest => {
                 for (index, &stamp) in stamps.iter().enumerate() {
                     ledger.vouch(index, stamp);
                 }
                 *self = Self::own(&stamps, Arc::new(Some(found).into()));
             }
-            Ok(_) => *self = Self::None,
-            Err(index) => *awaited = index,
+            Some(_) => *self = Self::None,
+            None => {}
         }
     }
 
@@ -87,7 +81,7 @@ impl Keeper {
         // What is out of reach may come back as it was.
         let out_of_reach = tally.missing.count + tally.forbidden.count + tally.not_tried.count;
         let stands = match self {
-            Self::Stored { .. } => tally.verified.count < tally.total && tally.flawed.count == 0,
+            Self::Stored(_) => tally.verified.count < tally.total && tally.flawed.count == 0,
             Self::Own { digest, began, .. } if digest.get() == Some(&None) => {
                 began.elapsed() < RETRY
             }
@@ -105,10 +99,8 @@ impl Keeper {
     /// After a pass: flushes the files and makes their fingerprint, on a thread, so that no verdict
     /// waits.
     pub fn make_if_wanted(&mut self, ledger: &Arc<Ledger>, context: &Arc<Context>) {
-        if !(matches!(self, Self::None)
-            && ledger.reads_files
-            && context.memory.keeps_fingerprints())
-        {
+        let is_wanted = ledger.reads_files && context.memory.keeps_fingerprints();
+        if !(is_wanted && matches!(self, Self::None)) {
             return;
         }
         // Taken first: a file that is proved after the flush may not be on disk.
@@ -119,11 +111,8 @@ impl Keeper {
             return;
         };
         let (made, mut finder) = (Arc::new(OnceLock::new()), location.finder());
-        let (own, ledger, context) = (
-            Self::own(&stamps, made.clone()),
-            ledger.clone(),
-            context.clone(),
-        );
+        let own = Self::own(&stamps, made.clone());
+        let (ledger, context) = (ledger.clone(), context.clone());
         let work = move || {
             let mut devices = (stamps.len() > FLUSHED_SINGLY).then(HashSet::new);
             let digest = compute(&context.spec.path, &ledger, |index| {
@@ -133,7 +122,7 @@ impl Keeper {
                     && (!ledger.proof(index).reads_file() || flush(&file, devices.as_mut()));
                 (is_kept && !context.control.is_stopped()).then_some(file.stat)
             });
-            made.get_or_init(|| digest.ok());
+            made.get_or_init(|| digest);
             context.control.update_news(|news| news.flushed = true);
         };
         if threads::spawn("dataset-flush", work).is_ok() {
@@ -144,7 +133,7 @@ impl Keeper {
     /// `None` leaves the record as it is.
     pub fn report(&self, context: &Context) -> Option<Fingerprint> {
         let state = match self {
-            Self::Stored { .. } => return None,
+            Self::Stored(_) => return None,
             Self::None => FingerprintState::Void,
             Self::Own { digest, .. } => match digest.get() {
                 None => FingerprintState::Coming,
@@ -157,7 +146,7 @@ impl Keeper {
     }
 }
 
-/// Fails with the first entry for which `stat_of` gives no regular file.
+/// `None` as soon as `stat_of` gives no regular file for an entry.
 ///
 /// It must never change, or an upgrade makes every node hash its data again. It is the first 16
 /// bytes of the BLAKE3 of a series of fields, each after its length as a little-endian `u64`: the
@@ -167,7 +156,7 @@ fn compute(
     path: &Path,
     ledger: &Ledger,
     mut stat_of: impl FnMut(usize) -> Option<Stat>,
-) -> Result<String, usize> {
+) -> Option<String> {
     let mut hasher = blake3::Hasher::new();
     let mut add = |field: &[u8]| {
         hasher.update(&(field.len() as u64).to_le_bytes());
@@ -175,7 +164,7 @@ fn compute(
     };
     add(as_bytes(path));
     for index in 0..ledger.list.len() {
-        let stat = stat_of(index).filter(Stat::is_file).ok_or(index)?;
+        let stat = stat_of(index).filter(Stat::is_file)?;
         let proof = match ledger.proof(index) {
             Proof::Name => "Name",
             Proof::Format => "Format",
@@ -186,10 +175,10 @@ fn compute(
         let ((_, inode), size, mtime, ctime) = (stat.id, stat.size, stat.mtime.0, stat.ctime.0);
         let sized = expected.size.is_none_or(|listed| listed == size);
         add(ledger.list.path(index));
-        add(expected.digests.as_bytes());
+        add(expected.packed_digests);
         add(format!("{proof} {sized} {inode} {size} {mtime} {ctime}").as_bytes());
     }
-    Ok(hex::encode(&hasher.finalize().as_bytes()[..16]))
+    Some(hex::encode(&hasher.finalize().as_bytes()[..16]))
 }
 
 /// Puts a file on disk, or its whole filesystem once if there are `devices` to keep track of.

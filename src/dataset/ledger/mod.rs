@@ -9,8 +9,8 @@ mod memory;
 mod slot;
 mod tally;
 
-pub use entries::{Due, Heritage, Job, Ledger, Now};
+pub use entries::{Due, Heritage, Ledger, Now};
 pub use fingerprint::Keeper;
 pub use memory::{Inheritance, Memory};
-pub use slot::{Notice, Proof, SMALL_FILE, State};
+pub use slot::{Notice, Proof, SMALL_FILE, Stamp, State, tenths};
 pub use tally::{Example, Tally};

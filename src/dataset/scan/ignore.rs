@@ -2,46 +2,30 @@
 
 use glob::{MatchOptions, Pattern};
 
-pub struct Ignore(Vec<Rule>);
-
-struct Rule {
-    pattern: Pattern,
-    /// Matched against the whole relative path, as opposed to a name at any depth.
-    anchored: bool,
-}
+pub struct Ignore(Vec<Pattern>);
 
 impl Ignore {
     /// A glob that does not parse ignores nothing. Gates are checked for those when they are read.
     pub fn new(globs: &[String]) -> Self {
-        let rules = globs.iter().filter_map(|glob| {
+        let patterns = globs.iter().filter_map(|glob| {
             let glob = glob.trim_end_matches('/');
-            let anchored = glob.contains('/');
+            let depth = if glob.contains('/') || glob.is_empty() {
+                ""
+            } else {
+                "**/"
+            };
             let glob = glob.trim_start_matches("./").trim_start_matches('/');
             // Ignoring all that is in a directory ignores the directory too.
-            let glob = glob.strip_suffix("/**").unwrap_or(glob);
-            Some(Rule {
-                pattern: Pattern::new(glob).ok()?,
-                anchored,
-            })
+            Pattern::new(&[depth, glob.strip_suffix("/**").unwrap_or(glob)].concat()).ok()
         });
-        Self(rules.collect())
+        Self(patterns.collect())
     }
 
     /// Whether the entry itself matches. The walk carries a directory's match down to its contents.
     pub fn matches(&self, relative: &[u8]) -> bool {
-        if self.0.is_empty() {
-            return false;
-        }
-        let path = String::from_utf8_lossy(relative);
-        let name = path.rsplit('/').next().unwrap_or_default();
-        let options = MatchOptions {
-            require_literal_separator: true,
-            ..MatchOptions::new()
-        };
-        self.0.iter().any(|rule| {
-            rule.pattern
-                .matches_with(if rule.anchored { &path } else { name }, options)
-        })
+        let mut options = MatchOptions::new();
+        options.require_literal_separator = true;
+        (self.0.iter()).any(|it| it.matches_with(&String::from_utf8_lossy(relative), options))
     }
 }
 
@@ -58,6 +42,8 @@ mod tests {
             ("a/*.log", "a/b/c.log", false),
             ("./c.log", "a/c.log", false),
             ("**/c.log", "c.log", true),
+            ("c.log", "a/bc.log", false),
+            ("/", "a", false),
             ("_temporary/**", "_temporary", true),
         ] {
             assert_eq!(

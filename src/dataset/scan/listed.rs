@@ -128,6 +128,6 @@ impl<'a> Listed<'a> {
 fn by_digest(list: &List, name: &[u8]) -> Option<usize> {
     let words = name.split(|&byte| byte == b'.');
     let hash = (words.filter_map(|word| hex::decode(word).ok())).find(|hash| hash.len() >= 20)?;
-    let digests_of = |index| list.expected(index).digests.iter();
-    (0..list.len()).find(|&index| digests_of(index).any(|digest| digest.bytes == hash))
+    let digests_of = |index| list.expected(index).digests();
+    (0..list.len()).find(|&index| digests_of(index).any(|digest| digest.bytes() == hash))
 }

@@ -33,43 +33,43 @@ pub fn scan(plan: &Plan) -> Summary {
         .watcher
         .map(|it| std::mem::take(&mut *lock(&it.inside)));
     let (location, began, linked_dirs) = (plan.location, Instant::now(), Mutex::default());
-    let ignore = Ignore::new(&location.context.spec.ignore);
+    let (ignore, total) = (Ignore::new(&location.context.spec.ignore), Mutex::default());
     let new_visitor = || Visitor {
         plan,
-        began,
+        scan_began: began,
+        began: Instant::now(),
         ignore: &ignore,
         linked_dirs: &linked_dirs,
+        total: &total,
         listed: plan.verifier.map(|it| Listed::new(location, it)),
         summary: Summary::default(),
         filesystem: None,
     };
-    let (mut total, mut scope) = (new_visitor(), Scope::default());
+    let mut scope = Scope::default();
     let mut starts = vec![Folder::new(&location.root, b".", b"", scope)];
     scope.zone = Zone::Shared;
     match location.hub_blobs() {
         Some(Ok(blobs)) => starts.push(Folder::new(&blobs, b".", HUB_BLOBS, scope)),
-        Some(Err(fault)) if fault.is_exhausted() => total.summary.note_fault(HUB_BLOBS, fault),
+        Some(Err(fault)) if fault.is_exhausted() => lock(&total).note_fault(HUB_BLOBS, fault),
         _ => {}
     }
-    let (visitors, busy) = tree::walk(starts, new_visitor);
-    let walked = Instant::now();
-    for visitor in visitors {
-        total.summary.merge(visitor.summary);
-    }
+    tree::walk(starts, &new_visitor);
     if let Some(verifier) = plan.verifier {
-        verifier.submit(total.look_up_the_rest(&verifier.ledger), &location.finder());
+        let due = new_visitor().look_up_the_rest(&verifier.ledger);
+        verifier.submit(due, &location.finder());
     }
-    total.summary.cost = (busy + walked.elapsed()).saturating_sub(total.summary.reading);
-    total.summary
+    std::mem::take(&mut lock(&total))
 }
 
 /// One thread's share of a scan.
 struct Visitor<'a> {
     plan: &'a Plan<'a>,
+    scan_began: Instant,
     began: Instant,
     ignore: &'a Ignore,
     /// The directories that were reached through links, so that none is walked twice.
     linked_dirs: &'a Mutex<HashSet<FileId>>,
+    total: &'a Mutex<Summary>,
     listed: Option<Listed<'a>>,
     summary: Summary,
     /// The device of the last file, and what kind it is.
@@ -112,7 +112,7 @@ impl tree::Visitor for Visitor<'_> {
         let entry = self.listed.as_mut().and_then(|listed| listed.find(path));
         let is_to_be_read = kind == FileType::RegularFile
             && (self.listed.as_ref().zip(entry))
-                .is_some_and(|(it, index)| it.wants_open(index, self.began));
+                .is_some_and(|(it, index)| it.wants_open(index, self.scan_began));
         let opened = is_to_be_read.then(|| folder.dir.open_file(name).ok());
         let (opened, stat) = opened.flatten().unzip();
         let stat = stat.map_or_else(|| folder.dir.stat(name), Ok);
@@ -169,6 +169,11 @@ impl tree::Visitor for Visitor<'_> {
     fn wants_more_threads(&self) -> bool {
         // One thread could take minutes over a network, and a last look would wait behind it.
         self.summary.names >= NAMES_FOR_ONE_THREAD && (!self.plan.is_routine || self.is_on_remote())
+    }
+
+    fn finish(mut self) {
+        self.summary.cost = self.began.elapsed().saturating_sub(self.summary.reading);
+        lock(self.total).merge(self.summary);
     }
 }
 
@@ -315,12 +320,11 @@ impl Visitor<'_> {
 
     /// Looks for the listed files that the walk did not meet: behind a link, or spelt otherwise
     /// on a filesystem that ignores case.
-    fn look_up_the_rest(&mut self, ledger: &Ledger) -> Vec<Due> {
-        self.carry_on();
+    fn look_up_the_rest(mut self, ledger: &Ledger) -> Vec<Due> {
         let mut finder = self.plan.location.finder();
         // After a whole walk, one file that is truly missing speaks for the others.
-        let mut rest_are_missing = false;
-        ledger.finish_scan(|index| {
+        let (was_whole, mut rest_are_missing) = (!lock(self.total).partial, false);
+        let due = ledger.finish_scan(|index| {
             let path = ledger.list.path(index);
             let found = match rest_are_missing || !self.plan.location.context.control.step() {
                 true => Err(Fault::MISSING),
@@ -329,7 +333,7 @@ impl Visitor<'_> {
             let Target { dir, name, stat } = match found {
                 Ok(target) => target,
                 Err(fault) => {
-                    rest_are_missing = !self.summary.partial && fault.is_missing();
+                    rest_are_missing = was_whole && fault.is_missing();
                     return ledger.lose(index, Flaw::Unreadable(fault));
                 }
             };
@@ -348,6 +352,8 @@ impl Visitor<'_> {
                 is_alias: true,
             };
             self.verify(&found, None);
-        })
+        });
+        self.finish();
+        due
     }
 }

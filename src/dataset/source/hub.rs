@@ -29,20 +29,10 @@ const NO_LIST: &str = "; `hf download` writes it first, from huggingface_hub 1.2
 const PRIVATE_LIST: &str = "; the client gives it mode 0600, \
     so the chart value runAsUser, set to the downloader's uid, also works";
 
-/// One revision of a repository in a cache.
-pub struct Snapshot {
-    pub directory: PathBuf,
-    pub list: PathBuf,
-}
-
-/// `None` unless the dataset is a Hugging Face cache.
-pub fn snapshot(context: &Context) -> Result<Option<Snapshot>, Reason> {
-    let Some(
-        hub @ HuggingFace {
-            repo: Some(repo), ..
-        },
-    ) = context.spec.hugging_face()
-    else {
+/// A revision's directory and its list. `None` unless the dataset is a Hugging Face cache.
+pub fn snapshot(context: &Context) -> Result<Option<(PathBuf, PathBuf)>, Reason> {
+    let hub = context.spec.hugging_face();
+    let Some((hub, repo)) = hub.zip(hub.and_then(|hub| hub.repo.as_ref())) else {
         return Ok(None);
     };
     let kind = match hub.repo_type {
@@ -60,10 +50,8 @@ pub fn snapshot(context: &Context) -> Result<Option<Snapshot>, Reason> {
             Reason::flawed(&subject, fault).and(if fault.is_missing() { NO_REF } else { "" })
         })?;
     }
-    Ok(Some(Snapshot {
-        directory: folder.join("snapshots").join(&commit),
-        list: folder.join(format!("trees/{commit}.json")),
-    }))
+    let list = folder.join(format!("trees/{commit}.json"));
+    Ok(Some((folder.join("snapshots").join(commit), list)))
 }
 
 /// From a file's first line. One that is written in place is empty for a moment.
@@ -96,9 +84,8 @@ pub fn local_list(
     // The client does not write a list again when it goes back to that revision.
     if written.len() > 1
         && let Some(record) = newest_record(resolver, root)
-        && let Some(time) = read_commit(&record)
-            .ok()
-            .and_then(|it| written.get_mut(&it))
+        && let Ok(commit) = read_commit(&record)
+        && let Some(time) = written.get_mut(&commit)
     {
         *time = record.stat.mtime.max(*time);
     }

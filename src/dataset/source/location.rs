@@ -61,7 +61,7 @@ impl<'a> Location<'a> {
     pub fn find(context: &'a Arc<Context>) -> Result<Self, Reason> {
         let spec = &context.spec;
         let snapshot = hub::snapshot(context)?;
-        let directory = snapshot.as_ref().map_or(&spec.path, |it| &it.directory);
+        let directory = snapshot.as_ref().map_or(&spec.path, |(it, _)| it);
         let lost = |fault| Self::lost(directory, fault);
         let top = context.resolve(directory).map_err(lost)?;
         let (root_id, root) = (top.stat.id, top.into_dir().map_err(lost)?);
@@ -78,7 +78,7 @@ impl<'a> Location<'a> {
         let marker = spec.marker.as_ref().map(|it| file(Ok(above.join(it))));
         let given = match (&spec.list, &snapshot) {
             (Some(List::Manifest(manifest)), _) => Some(Ok(manifest.path.clone())),
-            (Some(List::HuggingFace(_)), Some(snapshot)) => Some(Ok(snapshot.list.clone())),
+            (Some(List::HuggingFace(_)), Some((_, list))) => Some(Ok(list.clone())),
             (Some(List::HuggingFace(hub)), None) => Some(hub::local_list(hub, &resolver, &root)),
             (Some(List::Files(_)) | None, _) => None,
         };
@@ -86,6 +86,7 @@ impl<'a> Location<'a> {
         let (given, found) = (given.and_then(Result::ok), list.iter().flatten().next());
         let name = given.as_deref().and_then(Path::file_name);
         let within = |path: &PathBuf| within(&spec.path.join(path), [&spec.path, &root.path]);
+        let spellings = [given.clone(), found.map(Target::path)];
         Ok(Self {
             version: Version {
                 root: root_id,
@@ -95,11 +96,7 @@ impl<'a> Location<'a> {
             },
             marker_path: spec.marker.as_ref().and_then(within),
             list_name: name.unwrap_or_default().display().to_string(),
-            list_paths: given
-                .iter()
-                .chain(&found.map(Target::path))
-                .filter_map(within)
-                .collect(),
+            list_paths: spellings.iter().flatten().filter_map(within).collect(),
             list,
             context,
             resolver: Arc::new(resolver),

@@ -3,6 +3,7 @@
 use super::location::Location;
 use crate::dataset::ledger::Ledger;
 use crate::dataset::tree;
+use crate::fs::resolve::Target;
 use crate::human;
 use crate::list::path;
 
@@ -18,37 +19,27 @@ pub fn find_misnamed(ledger: &Ledger, location: &Location) -> Option<String> {
         return None;
     }
     let listed = human::name(path);
-    let say = |found: &[u8], what| {
-        Some(format!(
-            "{} is there, but the list {what}",
-            human::name(found)
-        ))
-    };
+    let say = |found: &[u8], what| format!("{} is there, but the list {what}", human::name(found));
     let is_stray = |path: &[u8]| list.find(path).is_none() && location.is_file(path);
     let names_in = |folder: &[u8]| {
-        let names = location
-            .resolve(folder)
-            .and_then(|it| tree::names_in(&it.into_dir()?));
+        let dir = location.resolve(folder).and_then(Target::into_dir);
+        let names = dir.and_then(|dir| tree::names_in(&dir));
         names.into_iter().flatten().take(MOST_NAMES)
     };
 
     let mut splits = memchr::memchr_iter(b'/', path).map(|slash| path.split_at(slash + 1));
     if let Some((prefix, rest)) = splits.find(|(_, rest)| is_stray(rest)) {
         let prefix = human::name(&[&list.stripped, prefix].concat());
-        return say(
-            rest,
-            format!("calls it {listed}; set `stripPrefix: {prefix}`"),
-        );
+        let what = format!("calls it {listed}; set `stripPrefix: {prefix}`");
+        return Some(say(rest, what));
     }
 
     // Downloaders stage files in folders with such names.
     let plain = names_in(b"").filter(|top| !matches!(top[..], [b'.' | b'_', ..]));
     let mut deeper = plain.map(|top| [&top[..], b"/", path].concat());
     if let Some(found) = deeper.find(|path| is_stray(path)) {
-        return say(
-            &found,
-            format!("calls it {listed}; make that folder the `path`"),
-        );
+        let what = format!("calls it {listed}; make that folder the `path`");
+        return Some(say(&found, what));
     }
 
     let (folder, name) = path::split(path);
@@ -57,10 +48,8 @@ pub fn find_misnamed(ledger: &Ledger, location: &Location) -> Option<String> {
     });
     let paths = alike.map(|other| [folder, &other].concat());
     let found = paths.filter(|path| is_stray(path)).min()?;
-    say(
-        &found,
-        format!("calls for {listed}, so it may be of another build"),
-    )
+    let what = format!("calls for {listed}, so it may be of another build");
+    Some(say(&found, what))
 }
 
 /// Whether the same weights are split into another number of shards, or into none.

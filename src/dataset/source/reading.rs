@@ -10,11 +10,11 @@ use rustix::io::Errno;
 use super::hub;
 use super::location::{Location, Version};
 use super::writer::has_visible_writer;
-use crate::dataset::control::Control;
+use crate::dataset::context::Control;
 use crate::dataset::flaw::Flaw;
 use crate::dataset::reason::Reason;
 use crate::dataset::schedule::IDLE;
-use crate::digest::{Algorithm, Digest, DigestBuf, Hasher, Scheme};
+use crate::digest::{Digest, Hasher, Scheme};
 use crate::fs::resolve::{Fault, as_bytes};
 use crate::fs::resources::{self, Claim};
 use crate::fs::stat::{Stat, WallTime};
@@ -42,7 +42,7 @@ pub struct Source {
 pub struct ListFile {
     name: String,
     pub stat: Stat,
-    hash: DigestBuf,
+    hash: Digest,
 }
 
 impl Source {
@@ -53,7 +53,7 @@ impl Source {
         // time, a large file would stay pending for ever.
         let is_copy_of = |old: &ListFile| {
             let is_same = |new: Text| {
-                new.stat.size == old.stat.size && new.hash(Algorithm::Blake3) == Ok(old.hash)
+                new.stat.size == old.stat.size && new.hash(Scheme::Blake3) == Ok(old.hash)
             };
             old.name == location.list_name && Text::open(location).is_ok_and(is_same)
         };
@@ -138,7 +138,7 @@ impl Source {
         let text = Text::open(location).map_err(flawed)?;
         let mut read = || {
             if let Some(pin) = spec.manifest().and_then(|it| it.sha256)
-                && text.hash(Algorithm::Sha256).map_err(flawed)?.digest().bytes != pin
+                && text.hash(Scheme::Sha256).map_err(flawed)?.bytes() != pin
             {
                 return Err(fail(
                     "does not match manifestSha256: it is unfinished, or another version",
@@ -146,7 +146,7 @@ impl Source {
             }
             let list = List::read(text.bytes().map_err(flawed)?, options, &mut self.spellings);
             let list = list.map_err(|problem| refusal(spec, problem))?;
-            Ok((list, text.hash(Algorithm::Blake3).map_err(flawed)?))
+            Ok((list, text.hash(Scheme::Blake3).map_err(flawed)?))
         };
         let read = read();
         match Stat::of(&text.file).ok().zip(location.list_file()) {
@@ -192,8 +192,8 @@ impl<'a> Text<'a> {
         Ok(self.take(self.stat.size))
     }
 
-    fn hash(&self, algorithm: Algorithm) -> Result<DigestBuf, Flaw> {
-        let hasher = Hasher::new(Scheme::Plain(algorithm), 0, None);
+    fn hash(&self, algorithm: Scheme) -> Result<Digest, Flaw> {
+        let hasher = Hasher::new(algorithm, 0, None);
         let mut hasher = hasher.expect("only an ETag can lack a hasher");
         let (mut bytes, mut piece) = (self.bytes()?, vec![0; 1 << 16]);
         while let length @ 1.. = bytes.read(&mut piece)? {
@@ -215,16 +215,13 @@ impl Read for &Text<'_> {
 /// One for each kind of digest. The list merges them.
 fn entries(file: &gate::File) -> [Entry<'_>; 4] {
     let digests = [
-        (Algorithm::Sha256, file.sha256.as_ref().map(|it| &it[..])),
-        (Algorithm::Sha512, file.sha512.as_ref().map(|it| &it[..])),
-        (Algorithm::Md5, file.md5.as_ref().map(|it| &it[..])),
-        (Algorithm::Blake3, file.blake3.as_ref().map(|it| &it[..])),
+        (Scheme::Sha256, file.sha256.as_ref().map(|it| &it[..])),
+        (Scheme::Sha512, file.sha512.as_ref().map(|it| &it[..])),
+        (Scheme::Md5, file.md5.as_ref().map(|it| &it[..])),
+        (Scheme::Blake3, file.blake3.as_ref().map(|it| &it[..])),
     ];
-    digests.map(|(algorithm, bytes)| {
-        let scheme = Scheme::Plain(algorithm);
-        let digest = bytes.map(|bytes| Digest { scheme, bytes }.into());
-        Entry::new(file.path.as_bytes(), file.size, digest)
-    })
+    let (path, size) = (file.path.as_bytes(), file.size);
+    digests.map(|(scheme, bytes)| Entry::new(path, size, bytes.map(|it| Digest::new(scheme, it))))
 }
 
 fn subject(spec: &Dataset) -> String {

@@ -1,9 +1,9 @@
 //! Goes through directories, and decides nothing about what is in them.
 
-mod batch;
 mod filesystem;
+mod names;
 mod walk;
 
-pub use batch::names_in;
 pub use filesystem::{Filesystem, bytes_written};
+pub use names::names_in;
 pub use walk::{Folder, Visitor, walk};

@@ -2,12 +2,12 @@
 
 use std::ffi::{CStr, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex};
+use std::thread;
 
 use rustix::fs::FileType;
 
-use super::batch::Batch;
+use super::names::next_batch;
 use crate::fs::resolve::{Dir, Fault};
 use crate::fs::{lock, resources};
 
@@ -15,7 +15,7 @@ use crate::fs::{lock, resources};
 const MAX_THREADS: usize = 16;
 
 /// Each thread has one.
-pub trait Visitor: Send {
+pub trait Visitor {
     /// What a directory passes down to everything in it.
     type Scope: Copy + Send + Sync;
 
@@ -40,6 +40,9 @@ pub trait Visitor: Send {
     fn unreachable(&mut self, path: &[u8], fault: Fault, scope: Self::Scope);
 
     fn wants_more_threads(&self) -> bool;
+
+    /// Comes when its thread has no more to do.
+    fn finish(self);
 }
 
 /// A directory with names that are yet to be visited.
@@ -64,119 +67,80 @@ impl<S> Folder<S> {
     }
 }
 
-/// Gives back the visitors, and the time that they were at work in all.
-pub fn walk<V: Visitor>(
-    starts: Vec<Folder<V::Scope>>,
-    new_visitor: impl Fn() -> V + Sync,
-) -> (Vec<V>, Duration) {
-    let stack = Stack {
-        state: Mutex::new(State {
-            unfinished: starts.len(),
-            folders: starts,
-            idle_threads: 0,
-            busy: Duration::ZERO,
-        }),
-        changed: Condvar::new(),
+pub fn walk<V: Visitor>(starts: Vec<Folder<V::Scope>>, new_visitor: &(dyn Fn() -> V + Sync)) {
+    let walk = Walk {
+        stack: Mutex::new((starts, 1)),
+        new_visitor,
     };
-    let visitors = Mutex::new(Vec::new());
-    let work_to_the_end = |mut visitor| {
-        while stack.list_next(&mut visitor) {}
-        lock(&visitors).push(visitor);
-    };
-    let mut first = new_visitor();
-    while !first.wants_more_threads() && stack.list_next(&mut first) {}
-    std::thread::scope(|scope| {
-        let threads = first.wants_more_threads().then(resources::threads);
-        for _ in 1..threads.unwrap_or(1).min(MAX_THREADS) {
-            // A thread that cannot be had only makes the walk slower.
-            let _ =
-                std::thread::Builder::new().spawn_scoped(scope, || work_to_the_end(new_visitor()));
-        }
-        work_to_the_end(first);
-    });
-    let busy = lock(&stack.state).busy;
-    (std::mem::take(&mut lock(&visitors)), busy)
+    thread::scope(|threads| walk.work(threads, false));
 }
 
-/// Last in, first out, so that a tree is walked depth first and few directories are open at once.
-struct Stack<S> {
-    state: Mutex<State<S>>,
-    changed: Condvar,
+struct Walk<'a, V: Visitor> {
+    /// The folders that wait, and how many threads are at work. Last in, first out, so that few
+    /// directories are open at once.
+    stack: Mutex<(Vec<Folder<V::Scope>>, usize)>,
+    new_visitor: &'a (dyn Fn() -> V + Sync),
 }
 
-struct State<S> {
-    folders: Vec<Folder<S>>,
-    /// Those, and the ones that a thread is listing.
-    unfinished: usize,
-    idle_threads: usize,
-    busy: Duration,
-}
-
-impl<S: Copy> Stack<S> {
-    fn push(&self, folder: Folder<S>) {
-        let mut state = lock(&self.state);
-        state.folders.push(folder);
-        state.unfinished += 1;
-        if state.idle_threads > 0 {
-            self.changed.notify_one();
-        }
-    }
-
-    /// Lists part of a directory, or gives false once all are finished.
-    fn list_next(&self, visitor: &mut impl Visitor<Scope = S>) -> bool {
-        let mut state = lock(&self.state);
-        state.idle_threads += 1;
-        let must_wait = |state: &mut State<S>| state.folders.is_empty() && state.unfinished > 0;
-        let waited = self.changed.wait_while(state, must_wait);
-        let mut state = waited.unwrap_or_else(PoisonError::into_inner);
-        state.idle_threads -= 1;
-        let Some(mut folder) = state.folders.pop() else {
-            return false;
+impl<V: Visitor> Walk<'_, V> {
+    /// No thread waits for another: it ends when the stack is empty, and is replaced when it is not.
+    fn work<'a>(&'a self, threads: &'a thread::Scope<'a, '_>, is_helper: bool) {
+        let mut visitor = (self.new_visitor)();
+        let push = |folder, visitor: &V| {
+            let (folders, at_work) = &mut *lock(&self.stack);
+            folders.push(folder);
+            if (is_helper || visitor.wants_more_threads())
+                && *at_work < resources::threads().min(MAX_THREADS)
+            {
+                // A thread that cannot be had only makes the walk slower.
+                let helper =
+                    thread::Builder::new().spawn_scoped(threads, || self.work(threads, true));
+                *at_work += usize::from(helper.is_ok());
+            }
         };
-        drop(state);
-        let began = Instant::now();
-        if visitor.carry_on()
-            && let Err(fault) = self.list(&mut folder, visitor)
-        {
-            visitor.unreachable(&folder.path, fault, folder.scope);
-        }
-        let mut state = lock(&self.state);
-        state.busy += began.elapsed();
-        state.unfinished -= 1;
-        if state.unfinished == 0 {
-            self.changed.notify_all();
-        }
-        true
-    }
-
-    /// Visits one batch of a directory's names, and leaves the rest for any thread to take.
-    fn list(
-        &self,
-        folder: &mut Folder<S>,
-        visitor: &mut impl Visitor<Scope = S>,
-    ) -> Result<(), Fault> {
-        if let Some(name) = folder.unopened.take() {
-            folder.dir = folder.dir.open_to_list(&name)?;
-            if !visitor.enter(folder)? {
-                return Ok(());
+        while let Some(mut folder) = self.pop() {
+            if visitor.carry_on()
+                && let Err(fault) = list(&mut folder, &mut visitor, push)
+            {
+                visitor.unreachable(&folder.path, fault, folder.scope);
             }
         }
-        let Some(batch) = Batch::read(&folder.dir)? else {
-            return visitor.leave(folder);
-        };
-        self.push(folder.clone());
-        let mut path = folder.path.clone();
-        if !path.is_empty() {
-            path.push(b'/');
-        }
-        let prefix = path.len();
-        for (name, kind) in batch.iter() {
-            path.truncate(prefix);
-            path.extend_from_slice(name.to_bytes());
-            if let Some(inner) = visitor.visit(folder, name, &path, kind) {
-                self.push(inner);
-            }
-        }
-        Ok(())
+        visitor.finish();
     }
+
+    /// Takes the next folder, or signs this thread off.
+    fn pop(&self) -> Option<Folder<V::Scope>> {
+        let (folders, at_work) = &mut *lock(&self.stack);
+        *at_work -= usize::from(folders.is_empty());
+        folders.pop()
+    }
+}
+
+/// Visits one batch of a directory's names, and leaves the rest for any thread to take.
+fn list<V: Visitor>(
+    folder: &mut Folder<V::Scope>,
+    visitor: &mut V,
+    push: impl Fn(Folder<V::Scope>, &V),
+) -> Result<(), Fault> {
+    if let Some(name) = folder.unopened.take() {
+        folder.dir = folder.dir.open_to_list(&name)?;
+        if !visitor.enter(folder)? {
+            return Ok(());
+        }
+    }
+    let Some(batch) = next_batch(&folder.dir)? else {
+        return visitor.leave(folder);
+    };
+    push(folder.clone(), visitor);
+    let mut path = folder.path.clone();
+    path.extend((!path.is_empty()).then_some(b'/'));
+    let prefix = path.len();
+    for (_, name, kind) in batch {
+        path.truncate(prefix);
+        path.extend_from_slice(name.to_bytes());
+        if let Some(inner) = visitor.visit(folder, &name, &path, kind) {
+            push(inner, visitor);
+        }
+    }
+    Ok(())
 }

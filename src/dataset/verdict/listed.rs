@@ -5,7 +5,7 @@ use super::reasons::Reasons;
 use crate::dataset::flaw::Flaw;
 use crate::dataset::ledger::{Example, State};
 use crate::dataset::reason::Reason;
-use crate::dataset::verify::{Blockage, Listed, STUCK_AFTER};
+use crate::dataset::verify::{Listed, STUCK_AFTER};
 use crate::digest::Scheme;
 use crate::gate::kind::dataset::Verify;
 use crate::human;
@@ -37,18 +37,16 @@ pub fn apply(evidence: &Evidence, listed: &Listed, reasons: &mut Reasons) {
         }
     }
     reasons.bad_file = bad.iter().find_map(|files| Some(name(files.first?.index)));
-    match (listed.blockage, tally.unverified.first) {
-        (Some(Blockage::NoThread(shortage)), _) => reasons.add(Reason {
-            is_shortage: true,
-            ..Reason::new(Outcome::Unusable, shortage.to_string())
-        }),
-        // Otherwise it would be pending for ever, and no timeout would apply.
-        (Some(Blockage::Stuck), Some(first)) => reasons.add(Reason::fail(format!(
-            "{} cannot be verified: no read has returned for {}",
-            name(first.index),
-            human::rough_duration(STUCK_AFTER)
-        ))),
-        _ => {}
+    if let Some(shortage) = listed.shortage {
+        let mut reason = Reason::new(Outcome::Unusable, shortage.to_string());
+        reason.is_shortage = true;
+        reasons.add(reason);
+    }
+    // Otherwise it would be pending for ever, and no timeout would apply.
+    if let Some(first) = tally.unverified.first.filter(|_| listed.is_stuck) {
+        let (name, wait) = (name(first.index), human::rough_duration(STUCK_AFTER));
+        let message = format!("{name} cannot be verified: no read has returned for {wait}");
+        reasons.add(Reason::fail(message));
     }
     let chooses_all = spec.include.is_empty() && spec.exclude.is_empty();
     if spec.hugging_face().is_some() && chooses_all && tally.missing.count > 0 {
@@ -111,7 +109,7 @@ fn etag_advice(flaw: Flaw, Listed { ledger, tally, .. }: &Listed) -> String {
         _ => return String::new(),
     };
     let verified = (0..ledger.list.len()).filter(|&it| ledger.slot(it).state() == State::Verified);
-    let mut matched = verified.flat_map(|index| ledger.list.expected(index).digests.iter());
+    let mut matched = verified.flat_map(|index| ledger.list.expected(index).digests());
     let all_were_read = tally.flawed.count + tally.verified.count == tally.total;
     match all_were_read && !matched.any(|digest| matches!(digest.scheme, Scheme::ETag { .. })) {
         true => format!("{advice}; no ETag matches, and {ENCRYPTED}"),

@@ -50,11 +50,8 @@ impl Report {
         let tally = &listed.tally;
         let there = tally.verified.bytes.saturating_add(tally.unverified.bytes);
         // A list without sizes has a true total only when all its files are there.
-        let total = listed
-            .ledger
-            .list
-            .total_size
-            .or(tally.is_all_there().then_some(there));
+        let listed_total = listed.ledger.list.total_size;
+        let total = listed_total.or(tally.is_all_there().then_some(there));
         Self {
             progress: Progress {
                 files_done: tally.verified.count,
@@ -62,7 +59,7 @@ impl Report {
                 bytes_done: there.min(tally.verified.bytes.saturating_add(listed.bytes_in_flight)),
                 bytes_total: total.or(spec.min_size),
                 catching_up: tally.unverified.count > 0
-                    && listed.blockage.is_none()
+                    && !(listed.is_stuck || listed.shortage.is_some())
                     && !evidence.scan.history.has_seen_change(Group::All),
             },
             // A killed attempt's temporary files can add up to more than there is to come.

@@ -9,7 +9,7 @@ use std::thread;
 
 use super::read::{CarryOn, Reader};
 use crate::dataset::flaw::{Finding, Flaw};
-use crate::digest::{DigestBuf, Hasher, Pieces, Wanted};
+use crate::digest::{Digest, Hasher, Pieces, Wanted};
 use crate::fs::resources;
 use crate::fs::stat::Stat;
 
@@ -60,8 +60,8 @@ pub fn hash(
 fn share_out(
     pieces: u64,
     reader: &mut Reader,
-    hash: impl Fn(u64, &mut Reader) -> Result<DigestBuf, Finding> + Sync,
-) -> Result<Vec<DigestBuf>, Finding> {
+    hash: impl Fn(u64, &mut Reader) -> Result<Digest, Finding> + Sync,
+) -> Result<Vec<Digest>, Finding> {
     let hashes = Vec::from_iter((0..pieces).map(|_| OnceLock::new()));
     let (next, cores, _own_core) = (AtomicUsize::new(0), resources::threads(), CORE.clone());
     let busy_cores = || Arc::strong_count(&CORE) - 1;

@@ -9,5 +9,5 @@ mod running;
 mod tests;
 
 pub use growing::Trust;
-pub use queue::{Blockage, Listed, STUCK_AFTER, Verifier};
+pub use queue::{Listed, STUCK_AFTER, Verifier};
 pub use read::{PROBE_EVERY, Reader, is_cached};

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::fs::File;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::growing::{Growing, Trust};
 use super::hash::hash;
@@ -14,7 +14,7 @@ use super::read::{CarryOn, PROBE_EVERY, Reader, is_cached};
 use crate::dataset::context::Context;
 use crate::dataset::flaw::{Finding, Flaw};
 use crate::dataset::guess::format;
-use crate::dataset::ledger::{Due, Job, Ledger, Proof, SMALL_FILE, Tally};
+use crate::dataset::ledger::{Due, Ledger, Proof, SMALL_FILE, Stamp, Tally, tenths};
 use crate::dataset::tree::Filesystem;
 use crate::digest::Wanted;
 use crate::fs::resolve::{Dir, Finder};
@@ -35,8 +35,8 @@ pub struct Verifier {
     is_replaced: AtomicBool,
     in_flight: AtomicU64,
     first_reads: AtomicU64,
-    /// Some read has returned since [`Self::status`] last looked.
-    has_moved: AtomicBool,
+    /// When a read last returned, by the ledger's clock.
+    moved_at: AtomicI32,
 }
 
 #[derive(Default)]
@@ -45,7 +45,6 @@ struct Backlog {
     threads: usize,
     /// Why the last thread could not be started.
     shortage: Option<Shortage>,
-    still_since: Option<Instant>,
 }
 
 /// How the listed files stand.
@@ -56,15 +55,10 @@ pub struct Listed<'a> {
     pub bytes_in_flight: u64,
     /// Grows with every read but a retry's.
     pub first_reads: u64,
-    pub blockage: Option<Blockage>,
-}
-
-/// Why the queue is getting nowhere.
-#[derive(Clone, Copy)]
-pub enum Blockage {
     /// No read has returned for [`STUCK_AFTER`].
-    Stuck,
-    NoThread(Shortage),
+    pub is_stuck: bool,
+    /// Why no thread is at work.
+    pub shortage: Option<Shortage>,
 }
 
 impl Verifier {
@@ -77,7 +71,7 @@ impl Verifier {
             is_replaced: AtomicBool::default(),
             in_flight: AtomicU64::default(),
             first_reads: AtomicU64::default(),
-            has_moved: AtomicBool::default(),
+            moved_at: AtomicI32::default(),
         })
     }
 
@@ -91,25 +85,17 @@ impl Verifier {
     }
 
     pub fn status(&self) -> Listed<'_> {
+        let tally = self.ledger.tally();
+        let (backlog, (_, now)) = (lock(&self.backlog), self.ledger.now());
+        let is_still = now - self.moved_at.load(Relaxed) >= tenths(STUCK_AFTER);
         Listed {
-            blockage: self.blockage(),
+            ledger: &self.ledger,
+            tally,
             bytes_in_flight: self.in_flight.load(Relaxed),
             first_reads: self.first_reads.load(Relaxed),
-            tally: self.ledger.tally(),
-            ledger: &self.ledger,
+            is_stuck: is_still && backlog.threads > 0,
+            shortage: backlog.shortage.filter(|_| backlog.threads == 0),
         }
-    }
-
-    fn blockage(&self) -> Option<Blockage> {
-        let mut backlog = lock(&self.backlog);
-        if backlog.threads == 0 {
-            return backlog.shortage.map(Blockage::NoThread);
-        }
-        backlog
-            .still_since
-            .take_if(|_| self.has_moved.swap(false, Relaxed));
-        let since = backlog.still_since.get_or_insert_with(Instant::now);
-        (since.elapsed() >= STUCK_AFTER).then_some(Blockage::Stuck)
     }
 
     /// Takes all the files that are due, in place of those of the last scan.
@@ -124,6 +110,9 @@ impl Verifier {
     /// Only they hold the directory open, which keeps its disk from being unmounted.
     fn add_threads(self: &Arc<Self>, up_to: usize, finder: &Finder) {
         let mut backlog = lock(&self.backlog);
+        if backlog.threads == 0 {
+            self.moved_at.store(self.ledger.now().1, Relaxed);
+        }
         for _ in 0..up_to.saturating_sub(backlog.threads).min(backlog.due.len()) {
             let (this, finder) = (self.clone(), finder.clone());
             match threads::spawn("dataset-hash", move || this.work(finder)) {
@@ -136,9 +125,10 @@ impl Verifier {
     fn work(self: &Arc<Self>, mut finder: Finder) {
         let mut reader = Reader::default();
         while let Some(index) = self.next() {
-            self.ledger.read(index, |job| {
-                let finding = self.open_and_examine(job, &mut finder, &mut reader);
-                self.count_read(job);
+            self.ledger.read(index, |stamp, is_retry| {
+                let finding =
+                    self.open_and_examine(index, stamp, is_retry, &mut finder, &mut reader);
+                self.count_read(is_retry);
                 finding
             });
         }
@@ -153,41 +143,41 @@ impl Verifier {
         backlog.threads -= 1;
         if backlog.threads == 0 {
             *backlog = Backlog::default();
-            self.context
-                .control
-                .update_news(|news| news.verified = true);
+            let control = &self.context.control;
+            control.update_news(|news| news.verified = true);
         }
         None
     }
 
     fn open_and_examine(
         self: &Arc<Self>,
-        job: &Job,
+        index: usize,
+        stamp: Stamp,
+        is_retry: bool,
         finder: &mut Finder,
         reader: &mut Reader,
     ) -> Finding {
-        let is_it =
-            |stat: &Stat| self.ledger.stamp(job.index, stat.size, stat.metadata()) == job.stamp;
-        let target = finder.find(self.ledger.list.path(job.index));
+        let is_it = |stat: &Stat| self.ledger.stamp(index, stat.size, stat.metadata()) == stamp;
+        let target = finder.find(self.ledger.list.path(index));
         let (file, stat) = match target.and_then(|target| target.open_file()) {
             Ok((file, stat)) if is_it(&stat) => (file, stat),
             Err(fault) if !fault.is_missing() => return Flaw::Unreadable(fault).into(),
             _ => return Finding::Interrupted,
         };
         if stat.size <= SMALL_FILE
-            && (job.index as u64).is_multiple_of(PROBE_EVERY)
+            && (index as u64).is_multiple_of(PROBE_EVERY)
             && is_cached(&file, 0) != Some(true)
         {
             self.add_threads(THREADS_FOR_COLD_FILES, finder);
         }
         std::thread::sleep(stat.rest_of_tick(WallTime::now()));
         let hashed = AtomicU64::new(0);
-        let finding = self.examine(job.index, &file, &stat, reader, &|bytes| {
-            if !job.retry {
+        let finding = self.examine(index, &file, &stat, reader, &|bytes| {
+            if !is_retry {
                 hashed.fetch_add(bytes, Relaxed);
                 self.in_flight.fetch_add(bytes, Relaxed);
             }
-            self.count_read(job);
+            self.count_read(is_retry);
             !self.is_stopped()
         });
         self.in_flight.fetch_sub(hashed.into_inner(), Relaxed);
@@ -199,7 +189,7 @@ impl Verifier {
 
     /// Reads a file that is due and already open, on this thread. A later scan must find it unchanged.
     pub fn read_now(&self, index: usize, file: &File, stat: &Stat, reader: &mut Reader) {
-        self.ledger.read(index, |_| {
+        self.ledger.read(index, |_, _| {
             self.examine(index, file, stat, reader, &|_| true)
         });
     }
@@ -241,13 +231,14 @@ impl Verifier {
         let expected = self.ledger.list.expected(index);
         Wanted {
             size: expected.size,
-            digests: expected.digests.iter().map(Into::into).collect(),
+            digests: expected.digests().collect(),
             part_size: self.context.spec.manifest().and_then(|it| it.part_size),
         }
     }
 
-    fn count_read(&self, job: &Job) {
-        self.has_moved.store(true, Relaxed);
-        self.first_reads.fetch_add((!job.retry).into(), Relaxed);
+    /// Reading a file again that has not changed is no progress.
+    fn count_read(&self, is_retry: bool) {
+        self.moved_at.store(self.ledger.now().1, Relaxed);
+        self.first_reads.fetch_add((!is_retry).into(), Relaxed);
     }
 }

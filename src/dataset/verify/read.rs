@@ -49,13 +49,9 @@ impl Reader {
         range: Range<u64>,
         mut take: impl FnMut(&[u8]) -> bool,
     ) -> Result<(), Finding> {
-        let length = range.end - range.start;
-        if length > PIECE {
-            // Doubles the kernel's own readahead.
-            let _ = fadvise(file, 0, None, Advice::Sequential);
-        }
         // Its start may be cached only because something has looked at the header.
-        let is_cold = length > STRETCH && is_cached(file, range.end - 1) == Some(false);
+        let is_cold =
+            range.end - range.start > STRETCH && is_cached(file, range.end - 1) == Some(false);
         let piece = if is_cold { *COLD_PIECE } else { PIECE };
         for start in range.clone().step_by(STRETCH as usize) {
             if start > range.start && !stat.still_describes(file) {

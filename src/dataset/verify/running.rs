@@ -23,7 +23,7 @@ pub struct Running {
 impl Running {
     /// `None` if there is no digest, or one that depends on a size that is not known yet.
     pub fn new(wanted: &Wanted) -> Option<Self> {
-        let needs_size = (wanted.digests.iter()).any(|it| it.digest().scheme.needs_size());
+        let needs_size = (wanted.digests.iter()).any(|it| it.scheme.needs_size());
         if wanted.digests.is_empty() || (needs_size && wanted.size.is_none()) {
             return None;
         }

@@ -7,7 +7,7 @@ use md5::{Digest as _, Md5};
 use super::hash::hash;
 use super::read::Reader;
 use crate::dataset::flaw::{Finding, Flaw};
-use crate::digest::{Algorithm, Digest, Scheme, Wanted};
+use crate::digest::{Digest, Scheme, Wanted};
 use crate::fs::stat::Stat;
 
 const MIB: u64 = 1 << 20;
@@ -40,7 +40,7 @@ fn examine(contents: &[u8], wanted: &Wanted) -> (Finding, u64) {
 #[track_caller]
 fn matches_only_when_intact(contents: &[u8], digest: Digest, part_size: Option<u64>) {
     let wanted = Wanted {
-        digests: vec![digest.into()],
+        digests: vec![digest],
         part_size,
         ..Wanted::default()
     };
@@ -67,8 +67,8 @@ fn a_blake3_file_hashed_in_pieces_has_the_hash_of_the_whole() {
     ] {
         let contents = &contents[..size as usize];
         let hash = blake3::hash(contents);
-        let (scheme, bytes) = (Scheme::Plain(Algorithm::Blake3), hash.as_bytes());
-        matches_only_when_intact(contents, Digest { scheme, bytes }, None);
+        let (scheme, bytes) = (Scheme::Blake3, hash.as_bytes());
+        matches_only_when_intact(contents, Digest::new(scheme, bytes), None);
     }
 }
 
@@ -92,7 +92,7 @@ fn a_multipart_etag_is_matched_in_one_read_whichever_part_size_fits() {
             .collect();
         let parts = size.div_ceil(part) as u16;
         let (scheme, bytes) = (Scheme::ETag { parts }, &Md5::digest(digests));
-        matches_only_when_intact(contents, Digest { scheme, bytes }, chosen);
+        matches_only_when_intact(contents, Digest::new(scheme, bytes), chosen);
     }
 }
 
@@ -100,7 +100,7 @@ fn a_multipart_etag_is_matched_in_one_read_whichever_part_size_fits() {
 fn an_etag_that_fits_no_part_size_is_not_read_for() {
     let (scheme, bytes) = (Scheme::ETag { parts: 2 }, &[0; 16]);
     let wanted = Wanted {
-        digests: vec![Digest { scheme, bytes }.into()],
+        digests: vec![Digest::new(scheme, bytes)],
         ..Wanted::default()
     };
     assert_eq!(examine(b"abc", &wanted), (Flaw::UnknownPartSize.into(), 0));
@@ -109,13 +109,10 @@ fn an_etag_that_fits_no_part_size_is_not_read_for() {
 #[test]
 fn every_digest_of_a_file_must_match() {
     let (md5, crc) = (Md5::digest(b"abc"), [0; 4]);
-    let digests = [
-        (Scheme::Plain(Algorithm::Md5), &md5[..]),
-        (Scheme::Crc32c, &crc),
-    ];
+    let digests = [(Scheme::Md5, &md5[..]), (Scheme::Crc32c, &crc)];
     let wanted = Wanted {
         digests: digests
-            .map(|(scheme, bytes)| Digest { scheme, bytes }.into())
+            .map(|(scheme, bytes)| Digest::new(scheme, bytes))
             .into(),
         ..Wanted::default()
     };
@@ -126,10 +123,10 @@ fn every_digest_of_a_file_must_match() {
 #[test]
 fn a_file_that_shrinks_or_a_reader_told_to_stop_gives_no_finding() {
     let contents = noise(32 * MIB);
-    for algorithm in [Algorithm::Sha256, Algorithm::Blake3] {
-        let (scheme, bytes) = (Scheme::Plain(algorithm), &[0; 32]);
+    for algorithm in [Scheme::Sha256, Scheme::Blake3] {
+        let (scheme, bytes) = (algorithm, &[0; 32]);
         let wanted = Wanted {
-            digests: vec![Digest { scheme, bytes }.into()],
+            digests: vec![Digest::new(scheme, bytes)],
             ..Wanted::default()
         };
         let (file, stat) = file_of(&contents);

@@ -15,7 +15,7 @@ use url::Url;
 
 use super::client::{Client, document, variable};
 use super::reply::with_range;
-use crate::digest::DigestBuf;
+use crate::digest::Digest;
 use crate::download::error::{Error, Result};
 use crate::download::listing::{Listing, Object};
 use crate::download::meter::Meter;
@@ -197,8 +197,8 @@ impl Hub {
 impl From<Item> for Object {
     fn from(item: Item) -> Self {
         let digest = match &item.lfs {
-            Some(large) => DigestBuf::hex(SHA256, large.oid.as_bytes()),
-            None => DigestBuf::git_blob(item.oid.as_bytes()),
+            Some(large) => Digest::hex(SHA256, large.oid.as_bytes()),
+            None => Digest::git_blob(item.oid.as_bytes()),
         };
         let stated = digest.ok().map(|it| Stated::new(it, Witness::Store));
         Self {

@@ -12,7 +12,7 @@ pub use lists::{File, HuggingFace, RepoType, is_commit};
 
 use super::host::check_glob;
 use super::{Declaration, Need};
-use crate::digest::Algorithm;
+use crate::digest::Scheme;
 use crate::gate::Problem;
 use crate::gate::fields::{Field, Fields};
 use crate::gate::table::{Table, table};
@@ -53,7 +53,7 @@ pub struct Manifest {
     /// Under the dataset's path, or absolute.
     pub path: PathBuf,
     pub sha256: Option<[u8; 32]>,
-    pub algorithm: Option<Algorithm>,
+    pub algorithm: Option<Scheme>,
     pub strip_prefix: Option<String>,
     pub part_size: Option<u64>,
 }
@@ -81,7 +81,7 @@ table! {
         /// The manifest's own digest.
         manifest_sha256: Option<[u8; 32]> = optional("manifestSha256", SHA256),
         /// Default: from the line's tag, the manifest's name, then the digest's length.
-        algorithm: Option<Algorithm> = optional("algorithm", Choice(&ALGORITHMS)),
+        algorithm: Option<Scheme> = optional("algorithm", Choice(&ALGORITHMS)),
         /// What the manifest's files must meet. Default: `checksum`. `strict` also fails a file that has none.
         verify: Verify = or_default("verify", VERIFY),
         /// The part size of multipart ETags. Default: the common sizes that fit each file.
@@ -126,15 +126,15 @@ pub enum Verify {
     Exists,
 }
 
-const ALGORITHMS: [(&str, Algorithm); 8] = [
-    ("md5", Algorithm::Md5),
-    ("sha1", Algorithm::Sha1),
-    ("sha224", Algorithm::Sha224),
-    ("sha256", Algorithm::Sha256),
-    ("sha384", Algorithm::Sha384),
-    ("sha512", Algorithm::Sha512),
-    ("blake2b", Algorithm::Blake2b),
-    ("blake3", Algorithm::Blake3),
+const ALGORITHMS: [(&str, Scheme); 8] = [
+    ("md5", Scheme::Md5),
+    ("sha1", Scheme::Sha1),
+    ("sha224", Scheme::Sha224),
+    ("sha256", Scheme::Sha256),
+    ("sha384", Scheme::Sha384),
+    ("sha512", Scheme::Sha512),
+    ("blake2b", Scheme::Blake2b),
+    ("blake3", Scheme::Blake3),
 ];
 const VERIFY: Choice<Verify> = Choice(&[
     ("strict", Verify::Strict),

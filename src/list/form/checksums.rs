@@ -5,7 +5,7 @@ use std::io::BufRead;
 
 use super::hints::{Hints, stem};
 use super::lines::{BYTE_ORDER_MARK, Lines};
-use crate::digest::{Algorithm, DigestBuf, Scheme};
+use crate::digest::{Digest, Scheme};
 use crate::list::builder::{Builder, Entry};
 use crate::list::options::Options;
 use crate::list::problem::Problem;
@@ -99,7 +99,7 @@ impl<'a> Format<'a> {
         let own_path = own_path.filter(|path| path.rsplit('/').next() == Some(name));
         let subject = own_path.unwrap_or(name).trim_end_matches(".txt");
         let subject = subject.rsplit_once('.').filter(|(_, extension)| {
-            Algorithm::from_word(stem(&extension.to_ascii_lowercase()).as_bytes()).is_some()
+            Scheme::from_word(stem(&extension.to_ascii_lowercase()).as_bytes()).is_some()
         });
         Ok(Self {
             hints: Hints::new(options),
@@ -139,13 +139,13 @@ impl<'a> Format<'a> {
         builder.add_or(Entry::new(path, None, digest), meant)
     }
 
-    fn parse<'b>(&self, line: &'b [u8]) -> Result<(&'b [u8], DigestBuf), String>
+    fn parse<'b>(&self, line: &'b [u8]) -> Result<(&'b [u8], Digest), String>
     where
         'a: 'b,
     {
         let decode = |(tag, hex, name): Fields<'b>| {
             let algorithm = self.hints.algorithm(tag, hex.len())?;
-            Ok((name, DigestBuf::hex(Scheme::Plain(algorithm), hex)?))
+            Ok((name, Digest::hex(algorithm, hex)?))
         };
         match (
             self.is_first.then(|| split_bare(line)).flatten(),
@@ -177,7 +177,7 @@ fn split_joined(line: &[u8]) -> (&[u8], Option<&[u8]>) {
 /// `rclone hashsum` leaves the digest's place blank for a file that has none.
 fn without_hash(line: &[u8]) -> Option<&[u8]> {
     let (blank, name) = line.split_at(line.iter().position(|&byte| byte != b' ')?);
-    Algorithm::from_hex_len(blank.len().checked_sub(2)?).map(|_| name)
+    Scheme::from_hex_len(blank.len().checked_sub(2)?).map(|_| name)
 }
 
 /// `HEX` alone. For a file that was hashed from a pipe, `HEX  -` or OpenSSL's `TAG(stdin)= HEX`.
@@ -189,14 +189,14 @@ fn split_bare(line: &[u8]) -> Option<Fields<'_>> {
     let digits = line.iter().take_while(|byte| byte.is_ascii_hexdigit());
     let (hex, name) = line.split_at(digits.count());
     let is_bare = matches!(name.trim_ascii(), b"" | b"-" | b"*-");
-    (is_bare && Algorithm::from_hex_len(hex.len()).is_some()).then_some((None, hex, name))
+    (is_bare && Scheme::from_hex_len(hex.len()).is_some()).then_some((None, hex, name))
 }
 
 /// `HEX  NAME`, `HEX *NAME`, or with one space or a tab between.
 fn split_plain(line: &[u8], is_bag: bool) -> Option<Fields<'_>> {
     let (hex, rest) = line.split_at(memchr::memchr2(b' ', b'\t', line)?);
     // No tag is as long as the shortest digest.
-    if hex.len() < Algorithm::Md5.digest_len() || !is_hex(&hex[..8]) {
+    if hex.len() < Scheme::Md5.digest_len() || !is_hex(&hex[..8]) {
         return None;
     }
     let name = match &rest[1..] {
@@ -217,7 +217,7 @@ fn split_name_first(line: &[u8]) -> Option<Fields<'_>> {
     let mut words = rest.split_whitespace();
     let digest = words.next()?;
     let (tag, hex) = (digest.split_once(':')).map_or((None, digest), |(tag, hex)| (Some(tag), hex));
-    let is_digest = is_hex(hex.as_bytes()) && Algorithm::from_hex_len(hex.len()).is_some();
+    let is_digest = is_hex(hex.as_bytes()) && Scheme::from_hex_len(hex.len()).is_some();
     // `checksum: HEX` is a title or a setting, and `https://…` is no file.
     let is_name = !name.ends_with([':', '=', ',', ';']) && !name.contains("://");
     (is_digest && is_name && words.all(|word| word.contains(':')))

@@ -2,7 +2,7 @@
 
 use super::hints::{Hints, KNOWN, LOOKALIKES};
 use super::rows::Rows;
-use crate::digest::{Algorithm, DigestBuf, Scheme};
+use crate::digest::{Digest, Scheme};
 
 /// Titles of the path column, best first, in lower case with only letters and digits.
 const PATHS: [&str; 9] = [
@@ -25,19 +25,13 @@ const SIZES: [&str; 6] = ["size", "bytes", "length", "numbytes", "nbytes", "byte
 const OTHER_CHECKSUMS: [&str; 4] = ["crc32", "crc64", "adler32", "xxh"];
 const UNNAMED_DIGESTS: [&str; 4] = ["hash", "checksum", "digest", "filehash"];
 /// Strongest first.
-const SCHEMES: [Scheme; 11] = [
-    Scheme::Plain(Algorithm::Sha256),
-    Scheme::Plain(Algorithm::Blake3),
-    Scheme::Plain(Algorithm::Sha512),
-    Scheme::Plain(Algorithm::Blake2b),
-    Scheme::Plain(Algorithm::Sha384),
-    Scheme::Plain(Algorithm::Sha224),
-    Scheme::Plain(Algorithm::Sha1),
-    Scheme::Plain(Algorithm::Md5),
-    Scheme::ETag { parts: 0 },
-    Scheme::Crc64Nvme,
-    Scheme::Crc32c,
-];
+const SCHEMES: [Scheme; 11] = {
+    use Scheme::*;
+    let etag = ETag { parts: 0 };
+    [
+        Sha256, Blake3, Sha512, Blake2b, Sha384, Sha224, Sha1, Md5, etag, Crc64Nvme, Crc32c,
+    ]
+};
 
 /// Which column has what.
 pub struct Header {
@@ -122,7 +116,7 @@ impl Header {
         kind.is_some_and(|kind| matches!(&*simplify(kind), "true" | "dir" | "directory" | "folder"))
     }
 
-    pub fn digest(&self, row: &[&[u8]], hints: &Hints) -> Result<Option<DigestBuf>, String> {
+    pub fn digest(&self, row: &[&[u8]], hints: &Hints) -> Result<Option<Digest>, String> {
         let mut given = self.digests.iter();
         let Some(&(column, scheme)) = given.find(|(column, _)| !row[*column].is_empty()) else {
             return Ok(None);
@@ -135,11 +129,11 @@ impl Header {
             ),
         };
         let scheme = match scheme {
-            Some(Scheme::ETag { .. }) => return Ok(DigestBuf::etag(text)),
+            Some(Scheme::ETag { .. }) => return Ok(Digest::etag(text)),
             Some(scheme) => scheme,
-            None => Scheme::Plain(hints.algorithm(tag.filter(|tag| !tag.is_empty()), text.len())?),
+            None => hints.algorithm(tag.filter(|tag| !tag.is_empty()), text.len())?,
         };
-        DigestBuf::hex_or_base64(scheme, text).map(Some)
+        Digest::hex_or_base64(scheme, text).map(Some)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Decides which algorithm made a list's digests.
 
-use crate::digest::Algorithm;
+use crate::digest::Scheme;
 use crate::list::options::Options;
 
 pub const KNOWN: &str = "md5, sha1, sha224, sha256, sha384, sha512, blake2b or blake3";
@@ -21,7 +21,7 @@ pub const LOOKALIKES: [&str; 10] = [
 /// What is known of a list's algorithm before any entry is read.
 pub struct Hints {
     /// By the `algorithm` field.
-    chosen: Option<Algorithm>,
+    chosen: Option<Scheme>,
     named: Named,
 }
 
@@ -29,9 +29,9 @@ pub struct Hints {
 #[derive(Clone, Copy)]
 enum Named {
     /// As in `SHA512SUMS`, which can mean nothing else.
-    Surely(Algorithm),
+    Surely(Scheme),
     /// As in `md5-collisions.txt`. It yields to the length of another algorithm's digests.
-    Perhaps(Algorithm),
+    Perhaps(Scheme),
     Unsupported(&'static str),
     Nothing,
 }
@@ -45,9 +45,9 @@ impl Hints {
     }
 
     /// Goes by the `algorithm` field, the entry's tag, the list's name, and last the length.
-    pub fn algorithm(&self, tag: Option<&[u8]>, digits: usize) -> Result<Algorithm, String> {
-        let tagged = tag
-            .map(|tag| Algorithm::from_word(tag).ok_or_else(|| format!("its tag is not {KNOWN}")));
+    pub fn algorithm(&self, tag: Option<&[u8]>, digits: usize) -> Result<Scheme, String> {
+        let tagged =
+            tag.map(|tag| Scheme::from_word(tag).ok_or_else(|| format!("its tag is not {KNOWN}")));
         match (self.chosen, tagged.transpose()?, self.named) {
             (Some(chosen), Some(tagged), _) if chosen != tagged => Err(format!(
                 "it is tagged {}, but `algorithm` is {}",
@@ -60,8 +60,8 @@ impl Hints {
                  use a list of {KNOWN}, or set `algorithm` if the name misleads"
             )),
             (.., Named::Perhaps(it)) if it.digest_len() * 2 == digits => Ok(it),
-            (.., Named::Perhaps(it)) => Ok(Algorithm::from_hex_len(digits).unwrap_or(it)),
-            (.., Named::Nothing) => Algorithm::from_hex_len(digits)
+            (.., Named::Perhaps(it)) => Ok(Scheme::from_hex_len(digits).unwrap_or(it)),
+            (.., Named::Nothing) => Scheme::from_hex_len(digits)
                 .ok_or_else(|| format!("its checksum is not as long as one of {KNOWN}")),
         }
     }
@@ -72,7 +72,7 @@ impl Named {
         let words = || name.rsplit(|c: char| !c.is_ascii_alphanumeric());
         let extension = name.rsplit_once('.').map(|(_, extension)| extension);
         let named = words().filter_map(|word| {
-            let algorithm = Algorithm::from_word(stem(word).as_bytes())?;
+            let algorithm = Scheme::from_word(stem(word).as_bytes())?;
             match word {
                 _ if stem(word) != word => Some(Self::Surely(algorithm)),
                 // These more often name a batch or a Backblaze bucket.

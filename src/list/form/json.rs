@@ -10,13 +10,13 @@ use serde::de::IgnoredAny;
 use super::objects::Listing;
 use super::oci::Image;
 use super::unsupported;
-use crate::digest::{Algorithm, DigestBuf, Scheme};
+use crate::digest::{Digest, Scheme};
 use crate::list::builder::{Builder, Entry};
 use crate::list::json::{Error, Json};
 use crate::list::problem::Problem;
 
 const MAX_DEPTH: u32 = 128;
-const TOO_LONG: &str = "it is longer than the limit of 16 KiB for a name, or 64 KiB for an entry";
+const TOO_LONG: &str = "it is longer than the limit of 16 KiB for a name, or 64 KiB for a value";
 const DELIMITED: &str =
     "the listing leaves out what is in its folders; list again without `--delimiter`";
 const NEWER_TREE: &str =
@@ -55,9 +55,7 @@ fn read_document(json: &mut Json<impl Read>, builder: &mut Builder) -> Result<()
         read_members(json, builder)?;
     } else {
         let mut listing = Listing::default();
-        while json.next()?.is_some() {
-            listing.add(json.read()?, builder)?;
-        }
+        listing.read(json, builder)?;
         listing.finish(builder)?;
     }
     Ok(json.end()?)
@@ -78,9 +76,7 @@ fn read_members(json: &mut Json<impl Read>, builder: &mut Builder) -> Result<(),
             "Contents" => {
                 builder.await_prefix();
                 json.enter()?;
-                while json.next()?.is_some() {
-                    listing.add(json.read()?, builder)?;
-                }
+                listing.read(json, builder)?;
             }
             "Prefix" => listing.prefix = json.read()?,
             "NextToken" | "NextContinuationToken" | "NextMarker" => {
@@ -157,8 +153,8 @@ struct HubFile {
 impl HubFile {
     fn add(self, path: &str, builder: &mut Builder) -> Result<(), Problem> {
         let digest = match &self.lfs_sha256 {
-            Some(hex) => DigestBuf::hex(Scheme::Plain(Algorithm::Sha256), hex.as_bytes()),
-            None => DigestBuf::git_blob(self.blob_id.as_bytes()),
+            Some(hex) => Digest::hex(Scheme::Sha256, hex.as_bytes()),
+            None => Digest::git_blob(self.blob_id.as_bytes()),
         };
         let size = self.lfs_size.unwrap_or(self.size);
         builder.add(Entry::new(path.as_bytes(), Some(size), Some(digest?)))

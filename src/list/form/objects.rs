@@ -2,15 +2,15 @@
 //! `gcloud storage objects list`.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::unsupported;
-use crate::digest::Algorithm::{self, Blake3, Md5, Sha1, Sha256, Sha512};
-use crate::digest::{DigestBuf, Scheme};
+use crate::digest::Digest;
+use crate::digest::Scheme::{self, Blake3, Crc32c, Md5, Sha1, Sha256, Sha512};
 use crate::list::builder::{Builder, Entry};
+use crate::list::json::Json;
 use crate::list::problem::Problem;
 
 const CUT_SHORT: &str = "the listing says that it was cut short; \
@@ -18,46 +18,7 @@ const CUT_SHORT: &str = "the listing says that it was cut short; \
 const NOT_RECURSIVE: &str = "the listing has folders, and nothing that is in them; \
     list again with `rclone lsjson -R --files-only --hash`";
 /// Strongest first.
-const RCLONE_HASHES: [Algorithm; 5] = [Sha256, Blake3, Sha512, Sha1, Md5];
-
-/// One element of a listing. Each tool has its own key for the name, which tells them apart.
-#[derive(Deserialize)]
-pub struct Object {
-    #[serde(alias = "Size")]
-    size: Option<Value>,
-
-    #[serde(rename = "Key")]
-    s3_key: Option<String>,
-    #[serde(rename = "ETag")]
-    s3_etag: Option<String>,
-
-    #[serde(rename = "Path")]
-    rclone_path: Option<String>,
-    #[serde(rename = "IsDir", default)]
-    rclone_is_dir: bool,
-    #[serde(rename = "Hashes")]
-    rclone_hashes: Option<BTreeMap<String, Option<String>>>,
-
-    // The aliases are the API's own names, which gcloud prints with `--raw`.
-    #[serde(rename = "name")]
-    gcs_name: Option<String>,
-    #[serde(rename = "bucket")]
-    gcs_bucket: Option<IgnoredAny>,
-    #[serde(rename = "md5_hash", alias = "md5Hash")]
-    gcs_md5: Option<String>,
-    #[serde(rename = "crc32c_hash", alias = "crc32c")]
-    gcs_crc32c: Option<String>,
-    #[serde(rename = "content_encoding", alias = "contentEncoding")]
-    gcs_encoding: Option<String>,
-    #[serde(rename = "noncurrent_time", alias = "timeDeleted")]
-    gcs_replaced: Option<IgnoredAny>,
-
-    // These belong to listings that are not read, and serve to name them.
-    oid: Option<IgnoredAny>,
-    properties: Option<IgnoredAny>,
-    relpath: Option<IgnoredAny>,
-    url: Option<IgnoredAny>,
-}
+const RCLONE_HASHES: [Scheme; 5] = [Sha256, Blake3, Sha512, Sha1, Md5];
 
 /// What a listing says beside its files.
 #[derive(Default)]
@@ -70,40 +31,36 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn add(&mut self, object: Object, builder: &mut Builder) -> Result<(), Problem> {
-        let size = object.size.as_ref().map_or(Ok(None), parse_size)?;
-        let mut entry = Entry::new(b"", size, None);
-        let is_gcs =
-            object.gcs_bucket.is_some() || object.gcs_md5.is_some() || object.gcs_crc32c.is_some();
-        let path = if let Some(key) = &object.s3_key {
-            entry.digest = (object.s3_etag).and_then(|tag| DigestBuf::etag(tag.as_bytes()));
-            key
-        } else if let Some(path) = &object.rclone_path {
-            self.is_recursive |= path.contains('/');
-            if object.rclone_is_dir {
-                self.has_folder |= builder.options.choice.reaches_into(&format!("{path}/"));
-                return Ok(());
+    /// Reads the array of its objects, which has been entered.
+    pub fn read(
+        &mut self,
+        json: &mut Json<impl Read>,
+        builder: &mut Builder,
+    ) -> Result<(), Problem> {
+        while json.next()?.is_some() {
+            let mut object = Object::default();
+            json.enter()?;
+            while let Some(key) = json.next()? {
+                object.read(&key, json)?;
             }
-            let hashes = object.rclone_hashes.unwrap_or_default();
-            let hash = |it: Algorithm| Some((Scheme::Plain(it), hashes.get(it.name())?));
-            entry.digest = first_of(RCLONE_HASHES.into_iter().filter_map(hash))?;
-            path
-        } else if let Some(name) = object.gcs_name.as_ref().filter(|_| is_gcs) {
-            if object.gcs_encoding.as_deref() == Some("gzip") {
-                // It is unpacked on the way down, and the listing describes the packed bytes.
-                entry.min_size = least_unpacked(entry.size.take());
-            } else {
-                let md5 = (Scheme::Plain(Md5), &object.gcs_md5);
-                entry.digest = first_of([md5, (Scheme::Crc32c, &object.gcs_crc32c)])?;
-            }
-            name
-        } else {
-            return Err(object.other_form().into());
-        };
-        if path.ends_with('/') || object.gcs_replaced.is_some() {
+            self.add(object, builder)?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, object: Object, builder: &mut Builder) -> Result<(), Problem> {
+        let path = object.path.or(object.gcs_name.filter(|_| object.is_gcs));
+        let path = path.ok_or(object.other_form.unwrap_or(unsupported::JSON))?;
+        let choice = &builder.options.choice;
+        self.is_recursive |= path.contains('/');
+        self.has_folder |= object.is_folder && choice.reaches_into(&format!("{path}/"));
+        if object.is_folder || object.is_replaced || path.ends_with('/') {
             return Ok(());
         }
-        entry.path = path.as_bytes();
+        let mut entry = Entry::new(path.as_bytes(), object.size, object.digest);
+        if object.is_packed {
+            (entry.min_size, entry.digest) = (least_unpacked(entry.size.take()), None);
+        }
         builder.add(entry)
     }
 
@@ -120,17 +77,49 @@ impl Listing {
     }
 }
 
+/// One element of a listing.
+#[derive(Default)]
+struct Object {
+    path: Option<String>,
+    /// Much other JSON has a `name` too.
+    gcs_name: Option<String>,
+    is_gcs: bool,
+    size: Option<u64>,
+    digest: Option<Digest>,
+    is_folder: bool,
+    /// It is unpacked on the way down, and the listing describes the packed bytes.
+    is_packed: bool,
+    is_replaced: bool,
+    other_form: Option<&'static str>,
+}
+
 impl Object {
-    fn other_form(&self) -> &'static str {
-        let keys = [
-            ("oid", self.oid),
-            ("properties", self.properties),
-            ("relpath", self.relpath),
-            ("url", self.url),
-        ];
-        keys.into_iter()
-            .find_map(|(key, value)| value.and(unsupported::by_json_key(key)))
-            .unwrap_or(unsupported::JSON)
+    /// Keys with a capital are the AWS CLI's and rclone's. gcloud has the API's own with `--raw`.
+    fn read(&mut self, key: &str, json: &mut Json<impl Read>) -> Result<(), Problem> {
+        self.is_gcs |= matches!(
+            key,
+            "bucket" | "md5_hash" | "md5Hash" | "crc32c_hash" | "crc32c"
+        );
+        let mut text = || json.read::<Option<String>>();
+        match key {
+            "Key" | "Path" => self.path = text()?,
+            "name" => self.gcs_name = text()?,
+            "Size" | "size" => self.size = parse_size(&json.read()?)?,
+            "IsDir" => self.is_folder = json.read()?,
+            "ETag" => self.digest = text()?.and_then(|tag| Digest::etag(tag.as_bytes())),
+            "Hashes" => self.digest = strongest(json.read::<Option<_>>()?.unwrap_or_default())?,
+            "md5_hash" | "md5Hash" => self.digest = digest(Md5, text()?)?.or(self.digest),
+            "crc32c_hash" | "crc32c" => self.digest = self.digest.or(digest(Crc32c, text()?)?),
+            "content_encoding" | "contentEncoding" => {
+                self.is_packed = text()?.is_some_and(|it| it == "gzip")
+            }
+            "noncurrent_time" | "timeDeleted" => self.is_replaced = text()?.is_some(),
+            _ => {
+                self.other_form = self.other_form.or(unsupported::by_json_key(key));
+                json.skip()?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -147,8 +136,9 @@ fn least_unpacked(packed: Option<u64>) -> u64 {
 
 /// The Cloud Storage API gives a size as a string, some scripts as `1024.0`, and rclone as -1 if
 /// it has none.
-fn parse_size(size: &Value) -> Result<Option<u64>, &'static str> {
+pub fn parse_size(size: &Value) -> Result<Option<u64>, &'static str> {
     let whole = match size {
+        Value::Null => return Ok(None),
         Value::String(text) => text.parse().ok(),
         _ => (size.as_i64()).or_else(|| size.as_f64()?.to_string().parse().ok()),
     };
@@ -156,12 +146,13 @@ fn parse_size(size: &Value) -> Result<Option<u64>, &'static str> {
     Ok(whole.try_into().ok())
 }
 
-fn first_of<'a>(
-    digests: impl IntoIterator<Item = (Scheme, &'a Option<String>)>,
-) -> Result<Option<DigestBuf>, String> {
-    let given = digests.into_iter().find_map(|(scheme, text)| {
-        let text = text.as_ref().filter(|text| !text.is_empty())?;
-        Some(DigestBuf::hex_or_base64(scheme, text.as_bytes()))
-    });
-    given.transpose()
+fn strongest(mut hashes: BTreeMap<String, Option<String>>) -> Result<Option<Digest>, String> {
+    let given = |it: Scheme| digest(it, hashes.remove(it.name())?).transpose();
+    RCLONE_HASHES.into_iter().find_map(given).transpose()
+}
+
+fn digest(scheme: Scheme, text: Option<String>) -> Result<Option<Digest>, String> {
+    let text = text.filter(|text| !text.is_empty());
+    text.map(|text| Digest::hex_or_base64(scheme, text.as_bytes()))
+        .transpose()
 }

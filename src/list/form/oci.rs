@@ -1,8 +1,9 @@
 //! An OCI or Ollama image manifest. Its entries are the blobs in a store, or what `oras pull` saves.
 
-use serde::Deserialize;
+use serde_json::Value;
 
-use crate::digest::{Algorithm, DigestBuf, Scheme};
+use super::objects::parse_size;
+use crate::digest::{Digest, Scheme};
 use crate::list::builder::{Builder, Entry};
 use crate::list::problem::Problem;
 
@@ -11,59 +12,42 @@ const MAX_LAYERS: usize = 10_000;
 const UNPACKED: &str = "a layer is a folder that `oras pull` unpacks, so its digest proves nothing; \
     download with `oras cp --to-oci-layout`, or use a checksum list";
 
-#[derive(Deserialize)]
-pub struct Descriptor {
-    #[serde(rename = "mediaType", default)]
-    media_type: String,
-    #[serde(default)]
-    digest: String,
-    size: Option<u64>,
-    annotations: Option<Annotations>,
-}
-
-#[derive(Default, Deserialize)]
-struct Annotations {
-    #[serde(rename = "org.opencontainers.image.title")]
-    title: Option<String>,
-    #[serde(rename = "io.deis.oras.content.unpack")]
-    unpack: Option<String>,
-}
-
 struct Blob {
     size: Option<u64>,
-    digest: DigestBuf,
+    digest: Digest,
     title: Option<String>,
     is_folder: bool,
 }
 
 #[derive(Default)]
 pub struct Image {
-    pub config: Option<Descriptor>,
+    pub config: Option<Value>,
     blobs: Vec<Blob>,
     is_ollama: bool,
 }
 
 impl Image {
-    pub fn add_layer(&mut self, layer: Descriptor) -> Result<(), Problem> {
+    pub fn add_layer(&mut self, layer: Value) -> Result<(), Problem> {
         if self.blobs.len() == MAX_LAYERS {
             return Err(format!("it has more than the limit of {MAX_LAYERS} layers").into());
         }
         self.push(layer)
     }
 
-    fn push(&mut self, blob: Descriptor) -> Result<(), Problem> {
-        let (algorithm, hex) = match blob.digest.split_once(':') {
-            Some(("sha256", hex)) => (Algorithm::Sha256, hex),
-            Some(("sha512", hex)) => (Algorithm::Sha512, hex),
+    fn push(&mut self, blob: Value) -> Result<(), Problem> {
+        let (algorithm, hex) = match blob["digest"].as_str().and_then(|it| it.split_once(':')) {
+            Some(("sha256", hex)) => (Scheme::Sha256, hex),
+            Some(("sha512", hex)) => (Scheme::Sha512, hex),
             _ => return Err("a blob's `digest` is not `sha256:HEX` or `sha512:HEX`".into()),
         };
-        self.is_ollama |= blob.media_type.starts_with("application/vnd.ollama.");
-        let Annotations { title, unpack } = blob.annotations.unwrap_or_default();
+        let (media_type, annotations) = (blob["mediaType"].as_str(), &blob["annotations"]);
+        self.is_ollama |= media_type.is_some_and(|it| it.starts_with("application/vnd.ollama."));
+        let title = annotations["org.opencontainers.image.title"].as_str();
         self.blobs.push(Blob {
-            size: blob.size,
-            digest: DigestBuf::hex(Scheme::Plain(algorithm), hex.as_bytes())?,
-            title,
-            is_folder: unpack.as_deref() == Some("true"),
+            size: parse_size(&blob["size"])?,
+            digest: Digest::hex(algorithm, hex.as_bytes())?,
+            title: title.map(Into::into),
+            is_folder: annotations["io.deis.oras.content.unpack"] == "true",
         });
         Ok(())
     }
@@ -73,8 +57,7 @@ impl Image {
             self.push(config)?;
         }
         let separator = if self.is_ollama { "-" } else { "/" };
-        let in_store =
-            |blob: &Blob| format!("blobs/{}", blob.digest.digest()).replace(':', separator);
+        let in_store = |blob: &Blob| format!("blobs/{}", blob.digest).replace(':', separator);
         // `oras pull` saves the blobs that have a title under it, and no others.
         let titled = self.blobs.iter().find(|blob| blob.title.is_some());
         let is_pulled = titled.filter(|_| !self.is_ollama).is_some_and(|blob| {

@@ -15,7 +15,7 @@ pub fn read(mut text: impl BufRead, builder: &mut Builder) -> Result<(), Problem
     let (holds, mut proved) = (header.metadata_holds(builder.options.boot_id), Vec::new());
     for file in header.entries(text) {
         let file = file.map_err(problem)?;
-        let (path, digest) = (file.path.as_bytes(), file.sum.digest().into());
+        let (path, digest) = (file.path.as_bytes(), file.sum.digest());
         builder.add(Entry::new(path, Some(file.size), Some(digest)))?;
         // It grows only if the globs chose the file.
         proved.resize(

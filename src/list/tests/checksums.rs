@@ -55,13 +55,13 @@ fn names_are_unescaped_only_where_the_format_says_so() {
 fn the_algorithm_comes_from_the_field_the_tag_the_name_and_then_the_length() {
     let proof = |options: &Options, text: &str| {
         let list = read_as(options, text).unwrap();
-        list.expected(0).digests.iter().next().unwrap().scheme
+        list.expected(0).digests().next().unwrap().scheme
     };
-    let blake3 = Scheme::Plain(Algorithm::Blake3);
+    let blake3 = Scheme::Blake3;
     assert_eq!(
         proof(
             &Options {
-                algorithm: Some(Algorithm::Blake3),
+                algorithm: Some(Scheme::Blake3),
                 ..options("SHA256SUMS")
             },
             "@  a"
@@ -73,18 +73,15 @@ fn the_algorithm_comes_from_the_field_the_tag_the_name_and_then_the_length() {
         assert_eq!(proof(&options(name), "@  a"), blake3);
     }
     for algorithm in [
-        Algorithm::Md5,
-        Algorithm::Sha1,
-        Algorithm::Sha224,
-        Algorithm::Sha256,
-        Algorithm::Sha384,
-        Algorithm::Sha512,
+        Scheme::Md5,
+        Scheme::Sha1,
+        Scheme::Sha224,
+        Scheme::Sha256,
+        Scheme::Sha384,
+        Scheme::Sha512,
     ] {
         let line = format!("{}  a", "0".repeat(algorithm.digest_len() * 2));
-        assert_eq!(
-            proof(&options("list-ab3f"), &line),
-            Scheme::Plain(algorithm)
-        );
+        assert_eq!(proof(&options("list-ab3f"), &line), algorithm);
     }
 }
 

@@ -375,7 +375,7 @@ fn an_object_that_is_unpacked_on_download_is_not_much_smaller_than_it_is_packed(
 fn a_repository_that_uses_sha256_has_longer_blob_ids() {
     let tree = r#"{"format_version": 1, "files": {"a": {"size": 3, "blob_id": "@"}}}"#;
     let list = read_as(&options("list"), tree).unwrap();
-    let digest = list.expected(0).digests.iter().next().unwrap();
+    let digest = list.expected(0).digests().next().unwrap();
     assert_eq!(digest.scheme, Scheme::GitBlobSha256);
 }
 

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-pub use crate::digest::{Algorithm, Scheme};
+pub use crate::digest::Scheme;
 pub use crate::list::expected::Expected;
 pub use crate::list::path::MAX_LINE;
 pub use crate::list::{Choice, Keep, List, Options, Problem, Spellings};
@@ -68,15 +68,15 @@ pub fn entries_beside(files: &[&str], text: &str) -> Vec<String> {
 /// Each entry as `PATH SIZE SCHEME:HEX...`.
 pub fn summary(list: &List) -> Vec<String> {
     let describe = |index| {
-        let Expected { size, digests, .. } = list.expected(index);
+        let expected @ Expected { size, .. } = list.expected(index);
         let path = String::from_utf8_lossy(list.path(index));
         let size = size.map_or("-".into(), |size| size.to_string());
-        let digests = digests.iter().map(|digest| {
+        let digests = expected.digests().map(|digest| {
             let parts = match digest.scheme {
                 Scheme::ETag { parts: parts @ 1.. } => format!("-{parts}"),
                 _ => String::new(),
             };
-            let (scheme, hex) = (digest.scheme.name(), hex::encode(digest.bytes));
+            let (scheme, hex) = (digest.scheme.name(), hex::encode(digest.bytes()));
             format!(" {scheme}:{hex}{parts}")
         });
         let text = format!("{path} {size}{}", digests.collect::<String>());

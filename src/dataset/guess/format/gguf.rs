@@ -1,8 +1,10 @@
 //! A GGUF file is its metadata, a table of tensors, and the tensors at the offsets in that table.
 
-use std::io::{BufReader, Read, Seek};
+use std::fs::File;
+use std::io::{BufReader, Read};
 
-use super::bytes::LONGEST_HEADER;
+// A header with a large vocabulary is a tenth of that.
+use super::safetensors::LONGEST_HEADER;
 use crate::dataset::flaw::{Flaw, Format};
 
 const INVALID: Flaw = Flaw::BadHeader(Format::Gguf);
@@ -16,28 +18,22 @@ const ARRAY: u32 = 9;
 const DEEPEST: u32 = 16;
 
 pub fn is_start(head: &[u8]) -> bool {
-    matches!(
-        head.strip_prefix(b"GGUF"),
-        Some([1..=3, 0, 0, 0, ..] | [0, 0, 0, 3, ..])
-    )
+    let version = head.strip_prefix(b"GGUF");
+    matches!(version, Some([1..=3, 0, 0, 0, ..] | [0, 0, 0, 3, ..]))
 }
 
-pub fn check(mut file: impl Read + Seek, size: u64) -> Result<(), Flaw> {
-    file.rewind()?;
+pub fn check(file: &File, size: u64) -> Result<(), Flaw> {
     let mut header = Header {
         file: BufReader::new(file),
         position: 0,
         size,
         big_endian: false,
     };
-    if header.bytes()? != *b"GGUF" {
-        return Err(INVALID);
-    }
-    match header.bytes()? {
-        [2 | 3, 0, 0, 0] => {}
-        [0, 0, 0, 3] => header.big_endian = true,
+    match (&header.bytes()?, header.bytes()?) {
+        (b"GGUF", [2 | 3, 0, 0, 0]) => {}
+        (b"GGUF", [0, 0, 0, 3]) => header.big_endian = true,
         // Another version has another layout, and may well be whole.
-        [1..=255, 0, 0, 0] => return Ok(()),
+        (b"GGUF", [1..=255, 0, 0, 0]) => return Ok(()),
         _ => return Err(INVALID),
     }
     let (tensors, pairs) = (header.u64()?, header.u64()?);
@@ -55,14 +51,14 @@ pub fn check(mut file: impl Read + Seek, size: u64) -> Result<(), Flaw> {
 }
 
 /// Every count in the header is bounded by the bytes that it takes to go through it.
-struct Header<R> {
-    file: BufReader<R>,
+struct Header<'a> {
+    file: BufReader<&'a File>,
     position: u64,
     size: u64,
     big_endian: bool,
 }
 
-impl<R: Read + Seek> Header<R> {
+impl Header<'_> {
     /// Gives the alignment of the tensors.
     fn metadata(&mut self, pairs: u64) -> Result<u64, Flaw> {
         let mut alignment = DEFAULT_ALIGNMENT;
@@ -116,12 +112,10 @@ impl<R: Read + Seek> Header<R> {
 
     fn advance(&mut self, length: u64) -> Result<(), Flaw> {
         self.position = self.position.saturating_add(length);
-        if self.position > self.size {
-            Err(Flaw::ShorterThanHeader)
-        } else if self.position > LONGEST_HEADER {
-            Err(Flaw::HeaderPastLimit)
-        } else {
-            Ok(())
+        match self.position {
+            position if position > self.size => Err(Flaw::ShorterThanHeader),
+            position if position > LONGEST_HEADER => Err(Flaw::HeaderPastLimit),
+            _ => Ok(()),
         }
     }
 

@@ -1,9 +1,8 @@
 //! Finds the usual ways in which a download goes wrong, from a file's own name and contents.
 //!
 //! The contents are untrusted. Each reader uses a fixed amount of memory, and reads no more than
-//! [`bytes::LONGEST_HEADER`].
+//! 100 MB.
 
-mod bytes;
 mod gguf;
 mod parquet;
 mod safetensors;
@@ -11,7 +10,8 @@ mod safetensors;
 mod tests;
 mod zip;
 
-use std::io::{Read, Seek};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 
 use crate::dataset::flaw::{Flaw, Format};
 use crate::list::path;
@@ -74,12 +74,13 @@ pub fn can_fail(name: &[u8], size: u64) -> bool {
     size < HEAD || Extension::of(name) != Extension::Other
 }
 
-pub fn check(mut file: impl Read + Seek, name: &[u8], size: u64) -> Result<(), Flaw> {
+/// The file must not have been read from yet.
+pub fn check(file: &File, name: &[u8], size: u64) -> Result<(), Flaw> {
     if !can_fail(name, size) {
         return Ok(());
     }
     let head = &mut [0; HEAD as usize][..size.min(HEAD) as usize];
-    bytes::read_at(&mut file, 0, head)?;
+    file.read_exact_at(head, 0)?;
     let extension = Extension::of(name);
     let promised = match extension {
         Extension::Names(format) => Some(format),
@@ -126,8 +127,9 @@ fn is_web_page(head: &[u8]) -> bool {
         "<error>",
     ];
     let text = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head);
-    let text = text.trim_ascii_start().to_ascii_lowercase();
-    TAGS.iter().any(|tag| text.starts_with(tag.as_bytes()))
+    let start = |tag: &str| text.trim_ascii_start().get(..tag.len()).unwrap_or_default();
+    TAGS.iter()
+        .any(|tag| start(tag).eq_ignore_ascii_case(tag.as_bytes()))
 }
 
 /// A few words or a little JSON, as in the Hub's `Entry not found`.

@@ -1,8 +1,8 @@
 //! A Parquet file ends with its metadata, the metadata's length, and the magic that it began with.
 
-use std::io::{Read, Seek};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 
-use super::bytes::read_at;
 use crate::dataset::flaw::{Flaw, Format};
 
 /// The second is for a file whose footer is encrypted.
@@ -13,19 +13,16 @@ pub fn is_start(head: &[u8]) -> bool {
     head.starts_with(b"PAR1\x15")
 }
 
-pub fn check(file: impl Read + Seek, head: &[u8], size: u64) -> Result<(), Flaw> {
+pub fn check(file: &File, head: &[u8], size: u64) -> Result<(), Flaw> {
     let Some(magic) = MAGICS.into_iter().find(|magic| head.starts_with(magic)) else {
         return Err(Flaw::BadHeader(Format::Parquet));
     };
     let cut_short = Flaw::NoFooter(Format::Parquet);
     let room = size.checked_sub(12).ok_or(cut_short)?;
     let mut tail = [0; 8];
-    read_at(file, size - 8, &mut tail)?;
+    file.read_exact_at(&mut tail, size - 8)?;
     let [a, b, c, d, end @ ..] = tail;
     let metadata = u64::from(u32::from_le_bytes([a, b, c, d]));
-    if end == magic && (1..=room).contains(&metadata) {
-        Ok(())
-    } else {
-        Err(cut_short)
-    }
+    let is_whole = end == magic && (1..=room).contains(&metadata);
+    is_whole.then_some(()).ok_or(cut_short)
 }

@@ -1,28 +1,30 @@
 //! A safetensors file is the header's length, the header as JSON, and the tensors it describes.
 
 use std::cmp::Ordering;
-use std::io::{BufReader, Read, Seek};
+use std::fs::File;
+use std::io::{BufReader, Read};
 
 use serde_json::Value;
 
-use super::bytes::{LONGEST_HEADER, read_at};
 use crate::dataset::flaw::{Flaw, Format};
 use crate::list::json::{Error, Json};
 
 const INVALID: Flaw = Flaw::BadHeader(Format::Safetensors);
+/// The format's own limit.
+pub const LONGEST_HEADER: u64 = 100_000_000;
 /// The format itself nests three deep.
 const DEEPEST: u32 = 64;
 
-pub fn check(mut file: impl Read + Seek, size: u64) -> Result<(), Flaw> {
-    let mut prefix = [0; 8];
-    read_at(&mut file, 0, &mut prefix)?;
+pub fn check(file: &File, size: u64) -> Result<(), Flaw> {
+    let (mut file, mut prefix) = (BufReader::new(file), [0; 8]);
+    file.read_exact(&mut prefix)?;
     let header = u64::from_le_bytes(prefix);
     if header > LONGEST_HEADER {
         return Err(INVALID);
     }
     let data = size.checked_sub(prefix.len() as u64 + header);
     let data = data.ok_or(Flaw::ShorterThanHeader)?;
-    let json = Json::new(BufReader::new(file.take(header)), DEEPEST);
+    let json = Json::new(file.take(header), DEEPEST);
     let end = end_of_tensors(json).map_err(|error| match error {
         Error::TooLong | Error::TooDeep => Flaw::HeaderPastLimit,
         Error::Io(error) => error.into(),

@@ -1,13 +1,8 @@
-use std::io::Cursor;
-
 use super::*;
+use crate::fuzz::file_with;
 
 fn inspect(name: &str, contents: &[u8]) -> Result<(), Flaw> {
-    check(
-        Cursor::new(contents),
-        name.as_bytes(),
-        contents.len() as u64,
-    )
+    check(&file_with(contents), name.as_bytes(), contents.len() as u64)
 }
 
 fn sample(name: &str) -> Vec<u8> {

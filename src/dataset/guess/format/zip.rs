@@ -1,11 +1,11 @@
 //! A zip file ends with a record that says where its directory is. PyTorch, NumPy and Keras save
 //! weights in this form.
 
-use std::io::{Read, Seek};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 
 use memchr::memmem;
 
-use super::bytes::read_at;
 use crate::dataset::flaw::{Flaw, Format};
 
 pub const START: &[u8] = b"PK\x03\x04";
@@ -18,26 +18,25 @@ const END_64: &[u8] = b"PK\x06\x06";
 /// Only a comment may follow the end record.
 const LONGEST_TAIL: usize = LOCATOR_LEN + END_LEN + u16::MAX as usize;
 
-pub fn check(mut file: impl Read + Seek, head: &[u8], size: u64) -> Result<(), Flaw> {
+pub fn check(file: &File, head: &[u8], size: u64) -> Result<(), Flaw> {
     // Few files have a comment, so the shortest tail is tried first.
     for length in [LOCATOR_LEN + END_LEN, LONGEST_TAIL] {
         let start = size.saturating_sub(length as u64);
         let mut tail = vec![0; (size - start) as usize];
-        read_at(&mut file, start, &mut tail)?;
+        file.read_exact_at(&mut tail, start)?;
         let Some(at) = memmem::rfind_iter(&tail, END).find(|&at| is_whole_record(&tail[at..]))
         else {
             continue;
         };
         // Offsets tell nothing in the last file of a split archive, or behind a program.
-        if !head.starts_with(START) || is_own_record(&mut file, &tail, at, start)? {
+        if !head.starts_with(START) || is_own_record(file, &tail, at, start)? {
             return Ok(());
         }
     }
-    Err(if head.starts_with(b"PK") {
-        Flaw::NoFooter(Format::Zip)
-    } else {
-        Flaw::BadHeader(Format::Zip)
-    })
+    match head.starts_with(b"PK") {
+        true => Err(Flaw::NoFooter(Format::Zip)),
+        false => Err(Flaw::BadHeader(Format::Zip)),
+    }
 }
 
 fn is_whole_record(rest: &[u8]) -> bool {
@@ -45,7 +44,7 @@ fn is_whole_record(rest: &[u8]) -> bool {
 }
 
 /// An archive stored in the archive has an end record too, with offsets that do not fit.
-fn is_own_record(file: impl Read + Seek, tail: &[u8], at: usize, start: u64) -> Result<bool, Flaw> {
+fn is_own_record(file: &File, tail: &[u8], at: usize, start: u64) -> Result<bool, Flaw> {
     let (before, record) = tail.split_at(at);
     let position = start + at as u64;
     let locator = before.last_chunk::<LOCATOR_LEN>();
@@ -59,7 +58,7 @@ fn is_own_record(file: impl Read + Seek, tail: &[u8], at: usize, start: u64) -> 
         return Ok(false);
     }
     let mut signature = [0; END_64.len()];
-    read_at(file, offset, &mut signature)?;
+    file.read_exact_at(&mut signature, offset)?;
     Ok(signature == END_64)
 }
 

@@ -10,7 +10,7 @@ use rustix::fs::{FallocateFlags, fallocate};
 use super::*;
 use crate::dataset::tests::EVENT_QUEUE;
 use crate::dataset::verify::hash::hash;
-use crate::digest::{Algorithm, Digest, Scheme};
+use crate::digest::{Digest, Scheme};
 
 const CHUNK: usize = 256 * 1024;
 const CHUNKS: usize = 24;
@@ -56,9 +56,9 @@ impl Download {
     fn with_wanted<T>(&self, work: impl FnOnce(File, &Stat, &Wanted) -> T) -> T {
         let file = File::open(&self.path).unwrap();
         let stat = Stat::of(&file).unwrap();
-        let (scheme, bytes) = (Scheme::Plain(Algorithm::Blake3), self.digest.as_bytes());
+        let (scheme, bytes) = (Scheme::Blake3, self.digest.as_bytes());
         let wanted = Wanted {
-            digests: vec![Digest { scheme, bytes }.into()],
+            digests: vec![Digest::new(scheme, bytes)],
             ..Wanted::default()
         };
         work(file, &stat, &wanted)
