@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::{Notify, oneshot};
 
 use super::{Attempt, Context, Probe};
-use crate::dataset::{Inheritance, Monitor, Request};
+use crate::dataset::{Ledger, Monitor, Request};
 use crate::fs::Shortage;
 use crate::gate::kind::dataset::Dataset as Spec;
 use crate::human;
@@ -17,7 +17,7 @@ pub struct Dataset {
     context: Context,
     wake: Arc<Notify>,
     /// Taken now, while the check that this one replaces still runs. Empty once it is handed on.
-    inheritance: Inheritance,
+    inherited: Vec<Arc<Ledger>>,
     /// Started by the first attempt that can get a thread.
     monitor: Option<Monitor>,
     /// Repeated while the filesystem hangs, so that its answering again is not taken for progress.
@@ -27,7 +27,7 @@ pub struct Dataset {
 impl Dataset {
     pub fn new(spec: Spec, context: &Context, wake: Arc<Notify>) -> Self {
         Self {
-            inheritance: context.memory.inherit(&spec),
+            inherited: context.memory.inherit(&spec),
             spec,
             context: context.clone(),
             wake,
@@ -41,10 +41,11 @@ impl Dataset {
             Some(monitor) => monitor,
             None => {
                 let roots = self.context.allowed_roots().map(<[_]>::to_vec);
-                let (inheritance, wake) = (self.inheritance.clone(), self.wake.clone());
+                let (spec, memory) = (self.spec.clone(), self.context.memory.clone());
+                let wake = self.wake.clone();
                 let wake = move || wake.notify_one();
-                let monitor = Monitor::start(self.spec.clone(), roots, inheritance, wake)?;
-                self.inheritance = Inheritance::default();
+                let monitor = Monitor::start(spec, roots, memory, self.inherited.clone(), wake)?;
+                self.inherited.clear();
                 monitor
             }
         };
@@ -86,6 +87,10 @@ async fn ask(monitor: &Monitor, attempt: Attempt) -> Verdict {
             _ => break,
         }
     }
+    no_answer(attempt)
+}
+
+pub fn no_answer(attempt: Attempt) -> Verdict {
     let waited = human::duration(attempt.timeout);
     Verdict::fail(format!("no answer from the filesystem within {waited}"))
 }

@@ -9,14 +9,13 @@ use futures_util::future::BoxFuture;
 use tokio::sync::Notify;
 
 use super::context::Context;
-use super::dataset::Dataset;
+use super::dataset::{Dataset, no_answer};
 use super::probe::{Attempt, Probe, ProbeResult, verdict_of};
 use super::tools::paths;
 use crate::dataset::Meter;
 use crate::fs::threads;
 use crate::gate::kind::dataset::{self, List};
 use crate::gate::kind::task;
-use crate::human;
 use crate::list::receipt::{self, Header, Request};
 use crate::model::{Outcome, Progress, Verdict};
 
@@ -93,13 +92,8 @@ impl Download {
             stamp: stamp(&spec, &context),
             progress: progress(&spec.to, &context),
         });
-        match tokio::time::timeout(attempt.timeout, finding).await {
-            Ok(found) => Ok(found?),
-            Err(_) => Err(Verdict::fail(format!(
-                "no answer from the filesystem within {}",
-                human::duration(attempt.timeout)
-            ))),
-        }
+        let found = tokio::time::timeout(attempt.timeout, finding).await;
+        Ok(found.map_err(|_| no_answer(attempt))??)
     }
 
     fn under_way(&mut self, found: receipt::Progress, verdict: Verdict) -> Verdict {

@@ -136,9 +136,7 @@ impl Observer {
 
     fn scan(&mut self, location: &Location, history: Option<History>, is_routine: bool) -> Look {
         let (context, loading) = (location.context, Instant::now());
-        context
-            .control
-            .update_news(|news| (news.changed, news.marker) = (false, false));
+        (context.control).update_news(|news| (news.changed, news.marker) = (false, false));
         self.listing.refresh(location, &mut self.watcher);
         let ledger = self.listing.ledger();
         if let Some(ledger) = ledger {
@@ -216,9 +214,8 @@ impl Observer {
         if between_steps || look.scan.summary.first_read.is_some() {
             look = self.scan(location, Some(look.scan.history), false);
         }
-        let change = Location::find(location.context)?
-            .version
-            .change_from(&location.version);
+        let version = Location::find(location.context)?.version;
+        let change = version.change_from(&location.version);
         let read_again = look.scan.summary.first_read.as_deref().map(human::name);
         look.scan.doubt = change.or(read_again.map(|name| {
             let behind_since = self.behind_since.get_or_insert_with(Instant::now);
@@ -240,13 +237,9 @@ impl Observer {
         let changed = scan.summary.data_changed;
         let age = WallTime::now().since(changed);
         let is_new = age < BETWEEN_STEPS + scan.history.began.elapsed();
-        let has_checksums = self
-            .listing
-            .ledger()
-            .is_some_and(|it| it.list.has_checksums());
-        scan.version
-            .marked_at()
-            .is_some_and(|marked| changed > marked)
+        let has_checksums = (self.listing.ledger()).is_some_and(|it| it.list.has_checksums());
+        let is_after_marker = scan.version.marked_at().is_some_and(|at| changed > at);
+        is_after_marker
             && (is_new || scan.summary.untrusted_times)
             && !(has_checksums || self.has_passed)
     }
@@ -307,11 +300,8 @@ impl Look {
         // Writes send no events, so this looks at the file that is most likely to be growing.
         let grew = |(path, ctime)| location.stat(path).is_none_or(|stat| stat.ctime > ctime);
         let control = &location.context.control;
-        if then != now
-            || self.scan.summary.groups[Group::All]
-                .newest()
-                .is_some_and(grew)
-        {
+        let newest = self.scan.summary.groups[Group::All].newest();
+        if then != now || newest.is_some_and(grew) {
             control.note_change();
         }
         then.marked_at().is_some() == now.marked_at().is_some()

@@ -34,7 +34,7 @@ mod verify;
 mod watch;
 
 pub use attempt::Request;
-pub use ledger::{Inheritance, Memory};
+pub use ledger::{Ledger, Memory};
 pub use monitor::Monitor;
 pub use staging::activity;
 pub use verdict::Meter;

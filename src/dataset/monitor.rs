@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::attempt::{Observer, Request};
 use super::context::{Context, Control};
-use super::ledger::Inheritance;
+use super::ledger::{Ledger, Memory};
 use crate::fs::{Shortage, lock, threads};
 use crate::gate::kind::dataset::Dataset;
 use crate::model::Verdict;
@@ -28,7 +28,8 @@ impl Monitor {
     pub fn start(
         mut spec: Dataset,
         allowed_roots: Option<Vec<PathBuf>>,
-        Inheritance { memory, ledgers }: Inheritance,
+        memory: Arc<Memory>,
+        inherited: Vec<Arc<Ledger>>,
         wake: impl Fn() + Send + 'static,
     ) -> Result<Self, Shortage> {
         spec.path = std::path::absolute(&spec.path).unwrap_or(spec.path);
@@ -41,7 +42,7 @@ impl Monitor {
         });
         let requests = inbox.clone();
         threads::spawn("dataset", move || {
-            let observer = Observer::new(context.clone(), ledgers);
+            let observer = Observer::new(context.clone(), inherited);
             serve(observer, &context.control, &requests, wake);
         })?;
         Ok(Self { control, inbox })

@@ -89,14 +89,12 @@ impl Schedule {
         }
         let rested = self.end_of(&BUSY);
         let soonest = self.scan_ended + SHORTEST_PAUSE;
-        [
+        let reasons = [
             news.changed.then_some(rested),
             self.file_due.map(|due| due.max(rested)),
             self.quiet_ends.map(|end| end.max(soonest)),
-        ]
-        .into_iter()
-        .flatten()
-        .min()
+        ];
+        reasons.into_iter().flatten().min()
     }
 
     fn end_of(&self, pause: &Pause) -> Instant {

@@ -38,7 +38,7 @@ impl Observed {
     fn within(spec: Dataset, roots: Option<Vec<PathBuf>>) -> Self {
         let (wake, wakes) = channel();
         Self {
-            monitor: Monitor::start(spec, roots, Inheritance::default(), move || {
+            monitor: Monitor::start(spec, roots, Arc::default(), Vec::new(), move || {
                 _ = wake.send(())
             })
             .unwrap(),
@@ -162,7 +162,8 @@ fn an_early_marker_does_not_pass_in_the_moment_before_a_control_file_appears() {
                 ..marked(dir.path())
             },
             None,
-            Inheritance::default(),
+            Arc::default(),
+            Vec::new(),
             || {},
         )
         .unwrap();
@@ -629,7 +630,14 @@ fn an_edited_check_waits_a_moment_for_the_old_list_to_be_freed_before_it_reads_i
     let (_dir, spec) = listed(&line("a", b"a"));
     let memory = Arc::new(Memory::default());
     let start = || Observed {
-        monitor: Monitor::start(spec.clone(), None, memory.inherit(&spec), || {}).unwrap(),
+        monitor: Monitor::start(
+            spec.clone(),
+            None,
+            memory.clone(),
+            memory.inherit(&spec),
+            || {},
+        )
+        .unwrap(),
         wakes: channel().1,
     };
     let mut slow_to_end = start();

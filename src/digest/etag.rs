@@ -26,11 +26,8 @@ pub fn part_sizes(size: u64, parts: u16, chosen: Option<u64>) -> Vec<u64> {
     }
     let doubled = (3..=12).map(|power| MIB << power);
     let stretched = Some(size / MOST_PARTS + 1).filter(|_| size >= 5 * MIB * MOST_PARTS);
-    let mut sizes: Vec<_> = doubled
-        .chain(COMMON_MIB.map(|mib| mib * MIB))
-        .chain(stretched)
-        .filter(fits)
-        .collect();
+    let likely = doubled.chain(COMMON_MIB.map(|mib| mib * MIB));
+    let mut sizes: Vec<_> = likely.chain(stretched).filter(fits).collect();
     if sizes.is_empty() {
         let whole_mib = size.div_ceil(parts.max(1)).checked_next_multiple_of(MIB);
         sizes.extend(whole_mib.filter(fits));

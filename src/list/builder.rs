@@ -114,8 +114,7 @@ impl<'a> Builder<'a> {
 
     /// Stores an entry under `self.path`, merged with what earlier ones said of that file.
     fn store(&mut self, entry: Entry) -> Result<(), Problem> {
-        let hash = self.list.hash(&self.path);
-        let index = self.list.find_hashed(&self.path, hash);
+        let index = self.list.find(&self.path);
         let limit = self.options.max_entries.unwrap_or(MAX_ENTRIES);
         if index.is_none() && self.list.len() as u64 == limit {
             return Err(Problem::TooManyEntries { limit });
@@ -129,13 +128,13 @@ impl<'a> Builder<'a> {
                 return Err("an earlier line gives the same file another size".into());
             }
         }
-        let kept = entry
-            .digest
-            .filter(|_| self.options.keep == Keep::Checksums);
-        let added = kept.map_or(Ok(None), |digest| if_new(digest, expected))?;
+        let added = match (entry.digest, self.options.keep) {
+            (Some(digest), Keep::Checksums) => if_new(digest, expected)?,
+            _ => None,
+        };
         expected.pack(added, &mut self.packed);
         if earlier.is_none_or(|earlier| earlier != Expected::unpack(&self.packed)) {
-            self.list.put(index, &self.path, hash, &self.packed);
+            self.list.put(index, &self.path, &self.packed);
         }
         Ok(())
     }

@@ -47,9 +47,8 @@ impl Inspector {
         }
         let key = self.hasher.hash_one((path, stat.identity()));
         let found = self.earlier.binary_search_by_key(&key, |(key, _)| *key);
-        found
-            .map(|at| self.record(path, Some(stat), self.earlier[at].1.clone()))
-            .is_ok()
+        let outcome = found.map(|at| self.earlier[at].1.clone());
+        outcome.map(|it| self.record(path, Some(stat), it)).is_ok()
     }
 
     /// Reads the file `name` in `dir`, to which the scan came by `path`.
@@ -80,10 +79,9 @@ impl Inspector {
                 let mut found = lock(&self.found);
                 found.flawed += 1;
                 // The same one in whatever order they come, so that the message is steady.
-                found.first_flawed.take_if(|(first, _)| *path < **first);
-                found
-                    .first_flawed
-                    .get_or_insert_with(|| (path.to_vec(), *flaw));
+                let first = &mut found.first_flawed;
+                first.take_if(|(first, _)| *path < **first);
+                first.get_or_insert_with(|| (path.to_vec(), *flaw));
             }
         }
         let key = stat.map(|stat| self.hasher.hash_one((path, stat.identity())));

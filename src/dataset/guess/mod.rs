@@ -1,6 +1,5 @@
 //! All that is not proof: temporary names, quiet times, format checks.
 
-mod extensions;
 pub mod format;
 mod inspection;
 mod quiet;

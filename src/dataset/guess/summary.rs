@@ -85,13 +85,9 @@ impl Summary {
     /// Of several, keeps the gravest, and the same one in whatever order they come, so that the
     /// message is steady.
     pub fn note_fault(&mut self, path: &[u8], fault: Fault) {
-        let both = self
-            .fault
-            .take()
-            .into_iter()
-            .chain([(path.to_vec(), fault)]);
-        self.fault =
-            both.min_by_key(|(path, it)| (!it.is_exhausted(), !it.is_forbidden(), path.clone()));
+        let rank = |fault: Fault| (!fault.is_exhausted(), !fault.is_forbidden());
+        (self.fault).take_if(|(other, its)| (rank(fault), path) < (rank(*its), other));
+        self.fault.get_or_insert_with(|| (path.to_vec(), fault));
     }
 
     pub fn merge(&mut self, other: Self) {

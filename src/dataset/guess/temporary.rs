@@ -6,11 +6,25 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE;
 use sha1::{Digest, Sha1};
 
-use super::extensions::has_known_extension;
+use super::format;
 use crate::dataset::tree::names_in;
 use crate::digest::Scheme;
 use crate::fs::resolve::Dir;
 use crate::fs::stat::WallTime;
+
+/// Of real files, beside those of weights and archives, which the format checks know.
+const EXTENSIONS: &str = "\
+    csv tsv json jsonl ndjson txt text xml yaml yml toml ini cfg conf md html htm pdf log sql \
+    db sqlite sqlite3 duckdb mdb lmdb sst ldb avro orc feather ipc lance mds beton ffcv \
+    tfrecord tfrecords record rec riegeli array_record idx index faiss ann pb pbtxt proto \
+    model vocab tiktoken spm pickle joblib dill params weights plan trt caffemodel \
+    dat data raw mat nc cdf hdf grib grib2 grb fits root rds rdata dta sav \
+    jpg jpeg png gif bmp tif tiff webp avif heic jp2 exr svg ppm pgm dng dcm nii mha nrrd svs \
+    wav flac mp3 ogg opus m4a aac mid mp4 m4v mkv mov avi webm mpg mpeg \
+    obj ply pcd las laz glb gltf stl usd usdz fbx bag mcap shp dbf gpkg geojson pbf mbtiles \
+    fa fasta fna faa fq fastq bam bai sam cram crai vcf bcf tbi bed gff gtf pdb cif sdf a3m h5ad sra \
+    warc wet wat br lz lzma lzo snappy zstd bgz iso img qcow2 vmdk vhd sif sqsh squashfs erofs \
+    deb rpm apk egg so dll exe wasm py pyc ipynb sh js xls doc ppt pptx epub";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Temporary<'a> {
@@ -60,10 +74,8 @@ pub fn classify(name: &[u8]) -> Option<Temporary<'_>> {
 fn fixed_pattern(name: &[u8]) -> Option<Becomes<'_>> {
     if let Some(rest) = name.strip_prefix(b".azDownload-") {
         // A job's UUID and a dash come before the name.
-        return Some(
-            rest.get(UUID_LEN + 1..)
-                .map_or(Becomes::Nothing, Becomes::File),
-        );
+        let file = rest.get(UUID_LEN + 1..);
+        return Some(file.map_or(Becomes::Nothing, Becomes::File));
     }
     let (stem, extension) = split_extension(name);
     let file = match extension {
@@ -76,11 +88,7 @@ fn fixed_pattern(name: &[u8]) -> Option<Becomes<'_>> {
         b"gstmp" | b"gztmp" => stem.strip_suffix(b"_")?,
         b"minio" => stem.strip_suffix(b".part")?,
         // rclone.
-        b"partial" => {
-            Some(split_extension(stem))
-                .filter(|(_, tag)| is_hex_tag(tag))?
-                .0
-        }
+        b"partial" if is_hex_tag(split_extension(stem).1) => split_extension(stem).0,
         _ => ollama_blob(name)?,
     };
     Some(Becomes::File(file))
@@ -118,6 +126,14 @@ fn unmistakable_suffix(name: &[u8]) -> Option<Becomes<'_>> {
     let longer = name.get(..=file.len())?;
     (random && (has_known_extension(file) || has_known_extension(longer)))
         .then_some(Becomes::EitherFile(file, longer))
+}
+
+/// After one, a random suffix can only be a downloader's. By shape alone, `reads.SRR12345678` would
+/// be s5cmd's name for a file `reads.SRR`.
+fn has_known_extension(name: &[u8]) -> bool {
+    let (_, extension) = split_extension(name);
+    let is_it = |known: &str| known.as_bytes().eq_ignore_ascii_case(extension);
+    !extension.is_empty() && (format::is_binary(name) || EXTENSIONS.split(' ').any(is_it))
 }
 
 fn is_hex_tag(tag: &[u8]) -> bool {

@@ -16,13 +16,6 @@ pub struct Memory {
     ledgers: Mutex<Vec<(PathBuf, Weak<Ledger>)>>,
 }
 
-/// One check's share of the memory. It keeps earlier ledgers alive until the check has read them.
-#[derive(Clone, Default)]
-pub struct Inheritance {
-    pub memory: Arc<Memory>,
-    pub ledgers: Vec<Arc<Ledger>>,
-}
-
 impl Memory {
     pub fn set_recall(&self, recall: &Recall) {
         lock(&self.recall).clone_from(recall);
@@ -34,14 +27,11 @@ impl Memory {
             && matches!(&*lock(&self.recall), Recall::Stored(stored) if !stored.is_empty())
     }
 
-    /// Call it before the check that `spec` replaces has ended.
-    pub fn inherit(self: &Arc<Self>, spec: &Dataset) -> Inheritance {
+    /// The ledgers of the checks that `spec` replaces. Call it before those have ended.
+    pub fn inherit(&self, spec: &Dataset) -> Vec<Arc<Ledger>> {
         let running = lock(&self.ledgers);
         let of_path = running.iter().filter(|(path, _)| *path == spec.path);
-        Inheritance {
-            memory: self.clone(),
-            ledgers: of_path.filter_map(|(_, weak)| weak.upgrade()).collect(),
-        }
+        of_path.filter_map(|(_, weak)| weak.upgrade()).collect()
     }
 
     /// Lets a later check inherit this ledger for as long as it lives.

@@ -11,6 +11,6 @@ mod tally;
 
 pub use entries::{Due, Heritage, Ledger, Now};
 pub use fingerprint::Keeper;
-pub use memory::{Inheritance, Memory};
+pub use memory::Memory;
 pub use slot::{Notice, Proof, SMALL_FILE, Stamp, State, tenths};
 pub use tally::{Example, Tally};

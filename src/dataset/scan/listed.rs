@@ -1,14 +1,13 @@
 //! Tells the ledger of each listed file, and sees that those which need reading get it: at once,
 //! from the queue, or as they grow.
 
-use std::fs::File;
 use std::time::{Duration, Instant};
 
 use super::plan::Found;
 use crate::dataset::guess::{Becomes, Group, Summary, Temporary};
 use crate::dataset::ledger::{Ledger, Now, Proof, SMALL_FILE};
 use crate::dataset::source::Location;
-use crate::dataset::verify::{PROBE_EVERY, Reader, Trust, Verifier, is_cached};
+use crate::dataset::verify::{Opened, PROBE_EVERY, Reader, Trust, Verifier, is_cached};
 use crate::list::{List, path};
 
 /// For this long, a scan hashes new small files as it meets them, which halves their system calls.
@@ -57,13 +56,7 @@ impl<'a> Listed<'a> {
             && scan_began.elapsed() < READ_ON_SIGHT_FOR
     }
 
-    pub fn take(
-        &mut self,
-        found: &Found,
-        opened: Option<File>,
-        trusts_times: bool,
-        summary: &mut Summary,
-    ) {
+    pub fn take(&mut self, found: &Found, trusts_times: bool, summary: &mut Summary) {
         let (Some(index), stat) = (found.entry, &found.stat) else {
             return self.follow_if_temporary(found);
         };
@@ -74,14 +67,22 @@ impl<'a> Listed<'a> {
             summary.groups[Group::Unproved].add(found.path, stat);
         }
         if self.ledger.observe(index, stat, trusts_times, self.now) {
-            let Some(file) = opened else { return };
+            let Some(file) = &found.opened else { return };
             let (now, _) = self.now;
             let is_settled = stat.ctime < now && stat.rest_of_tick(now).is_zero();
             self.is_cold =
-                summary.names.is_multiple_of(PROBE_EVERY) && is_cached(&file, 0) == Some(false);
+                summary.names.is_multiple_of(PROBE_EVERY) && is_cached(file, 0) == Some(false);
             if stat.size <= SMALL_FILE && is_settled && !self.is_cold {
-                let began = Instant::now();
-                self.verifier.read_now(index, &file, stat, &mut self.reader);
+                let (began, carry_on) = (Instant::now(), &|_| true);
+                self.verifier.read_now(
+                    index,
+                    Opened {
+                        file,
+                        stat,
+                        carry_on,
+                    },
+                    &mut self.reader,
+                );
                 summary.note_reading(found.path, began);
             }
         } else if self.location.context.spec.append_only

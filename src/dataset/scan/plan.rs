@@ -1,5 +1,6 @@
 //! What a scan is to do, and what its parts pass to one another.
 
+use std::fs::File;
 use std::sync::Arc;
 
 use crate::dataset::guess::{Inspector, Temporary};
@@ -67,6 +68,8 @@ pub struct Found<'a> {
     /// By which the walk came to it.
     pub path: &'a [u8],
     pub stat: Stat,
+    /// If it is likely to be read at once.
+    pub opened: Option<File>,
     pub scope: Scope,
     /// Its place in the list.
     pub entry: Option<usize>,

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::ffi::CStr;
-use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Mutex;
 use std::time::Instant;
@@ -29,9 +28,8 @@ const NAMES_FOR_ONE_THREAD: u64 = 250;
 /// Also queues the listed files that are due to be read.
 pub fn scan(plan: &Plan) -> Summary {
     // Kept until the walk has added its own, so that there is no gap between the two.
-    let _earlier_watches = plan
-        .watcher
-        .map(|it| std::mem::take(&mut *lock(&it.inside)));
+    let watches = plan.watcher.map(|watcher| &watcher.inside);
+    let _earlier_watches = watches.map(|it| std::mem::take(&mut *lock(it)));
     let (location, began, linked_dirs) = (plan.location, Instant::now(), Mutex::default());
     let (ignore, total) = (Ignore::new(&location.context.spec.ignore), Mutex::default());
     let new_visitor = || Visitor {
@@ -132,6 +130,7 @@ impl tree::Visitor for Visitor<'_> {
         });
         let found = Found {
             stat: stat.ok()?,
+            opened,
             dir: &folder.dir,
             name,
             path,
@@ -143,7 +142,7 @@ impl tree::Visitor for Visitor<'_> {
         match found.stat.kind {
             FileType::Directory => return Some(self.subfolder(&found)),
             FileType::Symlink => return self.follow_link(found),
-            _ => self.take_file(found, opened),
+            _ => self.take_file(found),
         }
         None
     }
@@ -244,7 +243,7 @@ impl Visitor<'_> {
             is_alias,
             ..link
         };
-        self.take_file(file, None);
+        self.take_file(file);
         None
     }
 
@@ -259,18 +258,18 @@ impl Visitor<'_> {
         }
     }
 
-    fn take_file(&mut self, mut found: Found, opened: Option<File>) {
+    fn take_file(&mut self, mut found: Found) {
         if self.note_filesystem(found.dir, &found.stat) == Filesystem::Memory {
             measure_filling(&mut found, &mut self.summary);
         }
         count(&found, self.plan, &mut self.summary);
-        self.verify(&found, opened);
+        self.verify(&found);
     }
 
-    fn verify(&mut self, found: &Found, opened: Option<File>) {
+    fn verify(&mut self, found: &Found) {
         let trusts_times = !self.is_on_remote();
         if let Some(listed) = &mut self.listed {
-            listed.take(found, opened, trusts_times, &mut self.summary);
+            listed.take(found, trusts_times, &mut self.summary);
         }
         if let Some(inspector) = self.plan.inspector
             && found.stat.is_file()
@@ -346,12 +345,13 @@ impl Visitor<'_> {
                 name: name.as_deref().unwrap_or_default().as_bytes(),
                 path,
                 stat,
+                opened: None,
                 scope: Scope::default(),
                 entry: Some(index),
                 temporary: None,
                 is_alias: true,
             };
-            self.verify(&found, None);
+            self.verify(&found);
         });
         self.finish();
         due

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, DirEntry};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Instant;
@@ -23,13 +23,8 @@ pub fn has_visible_writer(path: &Path) -> bool {
 fn open_for_writing() -> HashSet<PathBuf> {
     let entries = |dir: &Path| fs::read_dir(dir).into_iter().flatten().flatten();
     // Nothing here follows the link, so nothing hangs on a dead mount. Its mode is the descriptor's.
-    let is_writable = |link: &DirEntry| {
-        link.metadata()
-            .is_ok_and(|it| it.permissions().mode() & 0o200 != 0)
-    };
+    let is_writable = |link: &DirEntry| link.metadata().is_ok_and(|it| it.mode() & 0o200 != 0);
     let links = entries(Path::new("/proc")).flat_map(|it| entries(&it.path().join("fd")));
-    let targets = links
-        .filter(is_writable)
-        .flat_map(|it| fs::read_link(it.path()));
+    let targets = (links.filter(is_writable)).flat_map(|it| fs::read_link(it.path()));
     targets.filter(|target| target.is_absolute()).collect()
 }

@@ -144,3 +144,83 @@ fn list<V: Visitor>(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::fs::resolve::{Resolver, as_path};
+
+    /// Keeps each path, and each folder that it leaves with a `/` after it.
+    struct Recorder<'a>(Vec<Vec<u8>>, &'a Mutex<Vec<Vec<u8>>>);
+
+    impl Visitor for Recorder<'_> {
+        type Scope = ();
+
+        fn carry_on(&mut self) -> bool {
+            true
+        }
+
+        fn enter(&mut self, _: &Folder<()>) -> Result<bool, Fault> {
+            Ok(true)
+        }
+
+        fn visit(
+            &mut self,
+            folder: &Folder<()>,
+            name: &CStr,
+            path: &[u8],
+            _: FileType,
+        ) -> Option<Folder<()>> {
+            self.0.push(path.to_vec());
+            let is_folder = !folder.dir.stat(name).unwrap().is_file();
+            is_folder.then(|| Folder::new(&folder.dir, name.to_bytes(), path, ()))
+        }
+
+        fn leave(&mut self, folder: &Folder<()>) -> Result<(), Fault> {
+            self.0.push([&folder.path[..], b"/"].concat());
+            Ok(())
+        }
+
+        fn unreachable(&mut self, path: &[u8], fault: Fault, (): ()) {
+            panic!("{:?}: {fault:?}", as_path(path));
+        }
+
+        fn wants_more_threads(&self) -> bool {
+            true
+        }
+
+        fn finish(self) {
+            lock(self.1).extend(self.0);
+        }
+    }
+
+    #[test]
+    fn every_name_is_met_once_while_threads_come_and_go() {
+        let (dir, mut expected) = (tempfile::tempdir().unwrap(), vec![b"/".to_vec()]);
+        // In a chain the stack is often empty. The large folder takes several batches.
+        let mut folder = String::new();
+        for depth in 0..40 {
+            folder += if depth == 0 { "d" } else { "/d" };
+            fs::create_dir(dir.path().join(&folder)).unwrap();
+            expected.extend([folder.clone().into(), format!("{folder}/").into()]);
+            for number in 0..if depth == 20 { 1000 } else { 2 } {
+                let path = format!("{folder}/{number:0200}");
+                fs::write(dir.path().join(&path), "").unwrap();
+                expected.push(path.into());
+            }
+        }
+        expected.sort();
+        let top = Dir::filesystem_root().unwrap();
+        let root = Resolver::within(None, dir.path()).resolve(&top, dir.path());
+        let start = Folder::new(&root.unwrap().dir, b".", b"", ());
+        for _ in 0..20 {
+            let met = Mutex::default();
+            walk(vec![start.clone()], &|| Recorder(Vec::new(), &met));
+            let mut met = met.into_inner().unwrap();
+            met.sort();
+            assert!(met == expected, "{} of {}", met.len(), expected.len());
+        }
+    }
+}

@@ -60,10 +60,8 @@ impl Guesses<'_> {
         let scan = self.evidence.scan;
         let groups = &scan.summary.groups;
         // A marker that came after it and after all the data shows that it is left over.
-        let marked_at = scan
-            .version
-            .marked_at()
-            .filter(|&at| at >= scan.summary.data_changed);
+        let marked_at = scan.version.marked_at();
+        let marked_at = marked_at.filter(|&at| at >= scan.summary.data_changed);
         let temporary = groups[Group::Temporary].newest();
         let temporary = temporary.filter(|&(_, ctime)| Some(ctime) >= marked_at);
         if let Some((path, _)) = groups[Group::Unfinished].newest().or(temporary) {

@@ -47,10 +47,9 @@ impl Reasons {
     }
 
     pub fn outcome(&self) -> Outcome {
-        [Outcome::Unusable, Outcome::Fail, Outcome::Pending]
-            .into_iter()
-            .find(|&worst| self.all.iter().any(|reason| reason.outcome == worst))
-            .unwrap_or(Outcome::Pass)
+        let mut gravest = [Outcome::Unusable, Outcome::Fail, Outcome::Pending].into_iter();
+        let found = gravest.find(|&it| self.all.iter().any(|reason| reason.outcome == it));
+        found.unwrap_or(Outcome::Pass)
     }
 
     /// Tells the progress, then the reasons for the outcome and no lesser ones.

@@ -41,9 +41,8 @@ fn minimums(Evidence { spec, scan, .. }: &Evidence, reasons: &mut Reasons) {
             (None, None) => "",
             _ => " (a marker or manifest does not count)",
         };
-        reasons.add(Reason::fail(
-            human::files(files) + " short of minFiles" + aside,
-        ));
+        let message = human::files(files) + " short of minFiles" + aside;
+        reasons.add(Reason::fail(message));
     }
     if let bytes @ 1.. = lack(spec.min_size, scan.summary.bytes.0) {
         reasons.add(Reason::fail(human::size(bytes) + " short of minSize"));
@@ -55,9 +54,8 @@ fn inspection(Evidence { spec, scan, .. }: &Evidence, reasons: &mut Reasons) {
         let first = Reason::flawed(&human::name(path), *flaw);
         reasons.add(first.and(&and_others(scan.inspection.flawed)));
     }
-    reasons
-        .all
-        .extend(scan.inspection.series.first_gap().map(Reason::fail));
+    let gap = scan.inspection.series.first_gap();
+    reasons.all.extend(gap.map(Reason::fail));
     // A list names the files that are missing, and those that it has may all be ignored.
     if spec.inspect && spec.list.is_none() && scan.summary.files == 0 {
         reasons.add(Reason::fail("the dataset has no file"));

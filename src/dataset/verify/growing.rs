@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::{Advice, fadvise};
 
-use super::read::{CarryOn, Reader};
+use super::read::{Opened, Reader};
 use super::running::Running;
 use crate::dataset::flaw::Finding;
 use crate::digest::{Pieces, Wanted};
@@ -111,16 +111,11 @@ impl Growing {
     }
 
     /// Hashes the rest of a file that the caller has opened. `None` if it must be read from its start.
-    pub fn finish(
-        &self,
-        stat: &Stat,
-        wanted: &Wanted,
-        reader: &mut Reader,
-        carry_on: CarryOn,
-    ) -> Option<Finding> {
-        let followed = lock(&self.0).get(&stat.id).cloned();
-        let followed = followed.filter(|followed| followed.wanted == *wanted)?;
-        followed.finish(stat, reader, carry_on)
+    pub fn finish(&self, opened: Opened, wanted: &Wanted, reader: &mut Reader) -> Option<Finding> {
+        let followed = lock(&self.0).get(&opened.stat.id).cloned();
+        followed
+            .filter(|it| it.wanted == *wanted)?
+            .finish(opened, reader)
     }
 }
 
@@ -247,7 +242,7 @@ impl Followed {
         let end = running.written_up_to(&self.file, stat.size);
         let end = end.min(running.hashed + STEP);
         // A read that fails leaves the hash as it was. The verifier reports the failure.
-        let _ = running.advance(&self.file, end, reader, &|_| !self.awaited.load(Relaxed));
+        let _ = running.advance(&self.file, end, reader, |_| !self.awaited.load(Relaxed));
     }
 
     /// Whether nothing so far suggests that the bytes which were hashed have been replaced.
@@ -260,7 +255,11 @@ impl Followed {
         !was_reopened && !events.has_shrunk && running.has_same_tail(&self.file)
     }
 
-    fn finish(&self, stat: &Stat, reader: &mut Reader, carry_on: CarryOn) -> Option<Finding> {
+    fn finish(
+        &self,
+        Opened { stat, carry_on, .. }: Opened,
+        reader: &mut Reader,
+    ) -> Option<Finding> {
         self.awaited.store(true, Relaxed);
         let mut state = lock(&self.state);
         self.awaited.store(false, Relaxed);
@@ -273,7 +272,7 @@ impl Followed {
             State::Hashing(mut running) if self.may_finish(&running, stat, &events) => {
                 // The rest is there to be read at full speed.
                 let _ = fadvise(&self.file, 0, None, Advice::Normal);
-                let finished = running.advance(&self.file, stat.size, reader, &|bytes| {
+                let finished = running.advance(&self.file, stat.size, reader, |bytes| {
                     carry_on(bytes) && stat.still_describes(&self.file)
                 });
                 if let Err(finding) = finished {

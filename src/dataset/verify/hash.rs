@@ -1,50 +1,33 @@
 //! Hashes one file from its start, on several cores if its digest is made of pieces.
 
-use std::fs::File;
-use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::thread;
 
-use super::read::{CarryOn, Reader};
+use super::read::{Opened, Reader};
 use crate::dataset::flaw::{Finding, Flaw};
 use crate::digest::{Digest, Hasher, Pieces, Wanted};
 use crate::fs::resources;
-use crate::fs::stat::Stat;
 
 /// Each thread at work on pieces, in the whole process, holds a clone. Helpers take only the cores
 /// that are left, so many files at once use no more threads than one.
 static CORE: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
 
 /// The finding is about the bytes that were read: the caller decides whether the file is the same.
-pub fn hash(
-    file: &File,
-    stat: &Stat,
-    wanted: &Wanted,
-    reader: &mut Reader,
-    carry_on: CarryOn,
-) -> Finding {
-    let feed = |hashers: &mut [Hasher], range: Range<u64>, reader: &mut Reader| {
-        reader.read_unchanged(file, stat, range, |bytes| {
-            hashers.iter_mut().for_each(|hasher| hasher.update(bytes));
-            carry_on(bytes.len() as u64)
-        })
-    };
+pub fn hash(opened: Opened, wanted: &Wanted, reader: &mut Reader) -> Finding {
+    let size = opened.stat.size;
     let mut mismatch = || {
-        let Some(pieces @ Pieces { whole, length }) = Pieces::of(wanted, stat.size) else {
-            let mut hashers = wanted.hashers(stat.size).ok_or(Flaw::UnknownPartSize)?;
-            feed(&mut hashers, 0..stat.size, reader)?;
+        let Some(pieces @ Pieces { whole, length }) = Pieces::of(wanted, size) else {
+            let mut hashers = wanted.hashers(size).ok_or(Flaw::UnknownPartSize)?;
+            reader.feed(opened, 0..size, &mut hashers)?;
             return Ok(wanted.mismatch(hashers));
         };
-        let hashes = share_out(stat.size.div_ceil(length), reader, |piece, reader| {
+        let hashes = share_out(size.div_ceil(length), reader, |piece, reader| {
             let start = piece * length;
-            let mut hasher = Hasher::of_piece(whole.scheme, start);
-            feed(
-                std::slice::from_mut(&mut hasher),
-                start..stat.size.min(start + length),
-                reader,
-            )?;
+            let mut hashers = [Hasher::of_piece(whole.scheme, start)];
+            reader.feed(opened, start..size.min(start + length), &mut hashers)?;
+            let [hasher] = hashers;
             Ok(hasher.finish())
         })?;
         Ok((!pieces.are_matched_by(&hashes)).then_some(whole.scheme))
@@ -67,10 +50,9 @@ fn share_out(
     let busy_cores = || Arc::strong_count(&CORE) - 1;
     let hash_next = |reader: &mut Reader| {
         let piece = next.fetch_add(1, Relaxed);
-        let hashed = hashes
-            .get(piece)
-            .map(|it| it.get_or_init(|| hash(piece as u64, reader)));
-        if let Some(Err(_)) = hashed {
+        if let Some(slot) = hashes.get(piece)
+            && slot.get_or_init(|| hash(piece as u64, reader)).is_err()
+        {
             next.store(hashes.len(), Relaxed);
         }
         next.load(Relaxed) < hashes.len()
@@ -84,10 +66,8 @@ fn share_out(
         loop {
             let waiting = hashes.len().saturating_sub(next.load(Relaxed) + 1);
             for _ in 0..waiting.min(cores.saturating_sub(busy_cores())) {
-                let (helper, core) = (
-                    thread::Builder::new().name("dataset-hash".into()),
-                    CORE.clone(),
-                );
+                let helper = thread::Builder::new().name("dataset-hash".into());
+                let core = CORE.clone();
                 // A thread that cannot be had only makes the work slower.
                 let _ = helper.spawn_scoped(scope, || help(core));
             }

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::fs::File;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 use std::sync::{Arc, Mutex};
@@ -10,7 +9,7 @@ use std::time::Duration;
 
 use super::growing::{Growing, Trust};
 use super::hash::hash;
-use super::read::{CarryOn, PROBE_EVERY, Reader, is_cached};
+use super::read::{Opened, PROBE_EVERY, Reader, is_cached};
 use crate::dataset::context::Context;
 use crate::dataset::flaw::{Finding, Flaw};
 use crate::dataset::guess::format;
@@ -171,49 +170,47 @@ impl Verifier {
             self.add_threads(THREADS_FOR_COLD_FILES, finder);
         }
         std::thread::sleep(stat.rest_of_tick(WallTime::now()));
-        let hashed = AtomicU64::new(0);
-        let finding = self.examine(index, &file, &stat, reader, &|bytes| {
+        let (file, stat, hashed) = (&file, &stat, AtomicU64::new(0));
+        let carry_on = &|bytes| {
             if !is_retry {
                 hashed.fetch_add(bytes, Relaxed);
                 self.in_flight.fetch_add(bytes, Relaxed);
             }
             self.count_read(is_retry);
             !self.is_stopped()
-        });
+        };
+        let finding = self.examine(
+            index,
+            Opened {
+                file,
+                stat,
+                carry_on,
+            },
+            reader,
+        );
         self.in_flight.fetch_sub(hashed.into_inner(), Relaxed);
-        match stat.still_describes(&file) {
+        match stat.still_describes(file) {
             true => finding,
             false => Finding::Interrupted,
         }
     }
 
     /// Reads a file that is due and already open, on this thread. A later scan must find it unchanged.
-    pub fn read_now(&self, index: usize, file: &File, stat: &Stat, reader: &mut Reader) {
-        self.ledger.read(index, |_, _| {
-            self.examine(index, file, stat, reader, &|_| true)
-        });
+    pub fn read_now(&self, index: usize, opened: Opened, reader: &mut Reader) {
+        (self.ledger).read(index, |_, _| self.examine(index, opened, reader));
     }
 
     /// Every listed file is read here: by its format, by the rest of a running hash, or in full.
-    fn examine(
-        &self,
-        index: usize,
-        file: &File,
-        stat: &Stat,
-        reader: &mut Reader,
-        carry_on: CarryOn,
-    ) -> Finding {
+    fn examine(&self, index: usize, opened: Opened, reader: &mut Reader) -> Finding {
+        let size = opened.stat.size;
         if self.ledger.proof(index) == Proof::Format {
-            let checked = format::check(file, self.ledger.list.path(index), stat.size);
+            let checked = format::check(opened.file, self.ledger.list.path(index), size);
             return checked.map_or_else(Finding::Flawed, |()| Finding::Whole);
         }
         let wanted = self.wanted(index);
-        if stat.size > SMALL_FILE
-            && let Some(finding) = self.growing.finish(stat, &wanted, reader, carry_on)
-        {
-            return finding;
-        }
-        hash(file, stat, &wanted, reader, carry_on)
+        let rest = (size > SMALL_FILE).then(|| self.growing.finish(opened, &wanted, reader));
+        rest.flatten()
+            .unwrap_or_else(|| hash(opened, &wanted, reader))
     }
 
     /// Hashes `name` in `dir` as it grows into the entry `index`.

@@ -11,6 +11,7 @@ use rustix::fs::{Advice, fadvise};
 use rustix::io::{Errno, ReadWriteFlags, preadv2};
 
 use crate::dataset::flaw::{Finding, Flaw};
+use crate::digest::Hasher;
 use crate::fs::resources;
 use crate::fs::stat::Stat;
 
@@ -29,26 +30,32 @@ static COLD_PIECE: LazyLock<u64> = LazyLock::new(|| {
     share.clamp(PIECE, 1 << 20)
 });
 
-/// Is told the length of each piece that has been hashed, and gives whether to go on.
-pub type CarryOn<'a> = &'a (dyn Fn(u64) -> bool + Sync);
+/// A file to be read, as it was when it was opened.
+#[derive(Clone, Copy)]
+pub struct Opened<'a> {
+    pub file: &'a File,
+    pub stat: &'a Stat,
+    /// Is told the length of each piece that has been hashed, and gives whether to go on.
+    pub carry_on: &'a (dyn Fn(u64) -> bool + Sync),
+}
 
 /// One thread's buffer, kept from file to file.
 #[derive(Default)]
 pub struct Reader(Vec<u8>);
 
 impl Reader {
-    /// Like [`Self::read`], and stops soon after the file no longer matches `stat`.
+    /// Feeds `range` to `hashers`, and stops soon after the file changes.
     ///
     /// What was not in the page cache is dropped from it again, so that the kernel uses the same
     /// few pages over and over. New ones must be reclaimed under a container's limit, or fetched
     /// from a virtual machine's host, which can take as long as the hashing.
-    pub fn read_unchanged(
+    pub fn feed(
         &mut self,
-        file: &File,
-        stat: &Stat,
+        opened: Opened,
         range: Range<u64>,
-        mut take: impl FnMut(&[u8]) -> bool,
+        hashers: &mut [Hasher],
     ) -> Result<(), Finding> {
+        let Opened { file, stat, .. } = opened;
         // Its start may be cached only because something has looked at the header.
         let is_cold =
             range.end - range.start > STRETCH && is_cached(file, range.end - 1) == Some(false);
@@ -58,7 +65,10 @@ impl Reader {
                 return Err(Finding::Interrupted);
             }
             let end = range.end.min(start + STRETCH);
-            self.read(file, start..end, piece, &mut take)?;
+            self.read(file, start..end, piece, |bytes| {
+                hashers.iter_mut().for_each(|hasher| hasher.update(bytes));
+                (opened.carry_on)(bytes.len() as u64)
+            })?;
             if is_cold {
                 // With the stretch before, as the kernel keeps a folio that the range cuts.
                 let from = start.saturating_sub(STRETCH).max(range.start);

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 
 use rustix::fs::{SeekFrom, seek};
 
-use super::read::{CarryOn, PIECE, Reader};
+use super::read::{PIECE, Reader};
 use crate::dataset::flaw::Finding;
 use crate::digest::{Hasher, Wanted};
 
@@ -59,7 +59,7 @@ impl Running {
         file: &File,
         end: u64,
         reader: &mut Reader,
-        carry_on: CarryOn,
+        carry_on: impl Fn(u64) -> bool,
     ) -> Result<(), Finding> {
         reader.read(file, self.hashed..end, PIECE, |bytes| {
             self.hashers.iter_mut().for_each(|it| it.update(bytes));

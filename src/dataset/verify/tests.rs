@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use md5::{Digest as _, Md5};
 
 use super::hash::hash;
-use super::read::Reader;
+use super::read::{Opened, Reader};
 use crate::dataset::flaw::{Finding, Flaw};
 use crate::digest::{Digest, Scheme, Wanted};
 use crate::fs::stat::Stat;
@@ -26,11 +26,28 @@ fn file_of(contents: &[u8]) -> (std::fs::File, Stat) {
     (file, stat)
 }
 
+fn hash_until(
+    file: &std::fs::File,
+    stat: &Stat,
+    wanted: &Wanted,
+    carry_on: &(dyn Fn(u64) -> bool + Sync),
+) -> Finding {
+    hash(
+        Opened {
+            file,
+            stat,
+            carry_on,
+        },
+        wanted,
+        &mut Reader::default(),
+    )
+}
+
 /// Also gives how many bytes were hashed.
 fn examine(contents: &[u8], wanted: &Wanted) -> (Finding, u64) {
     let (file, stat) = file_of(contents);
     let hashed = AtomicU64::new(0);
-    let finding = hash(&file, &stat, wanted, &mut Reader::default(), &|bytes| {
+    let finding = hash_until(&file, &stat, wanted, &|bytes| {
         hashed.fetch_add(bytes, Relaxed);
         true
     });
@@ -130,9 +147,9 @@ fn a_file_that_shrinks_or_a_reader_told_to_stop_gives_no_finding() {
             ..Wanted::default()
         };
         let (file, stat) = file_of(&contents);
-        let stopped = hash(&file, &stat, &wanted, &mut Reader::default(), &|_| false);
+        let stopped = hash_until(&file, &stat, &wanted, &|_| false);
         let shrink = |_| file.set_len(10).is_ok();
-        let shrunk = hash(&file, &stat, &wanted, &mut Reader::default(), &shrink);
+        let shrunk = hash_until(&file, &stat, &wanted, &shrink);
         assert_eq!([stopped, shrunk], [Finding::Interrupted; 2]);
     }
 }

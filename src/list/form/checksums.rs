@@ -119,11 +119,11 @@ impl<'a> Format<'a> {
             return Ok(());
         }
         let unescaped = text.strip_prefix(b"\\");
-        let (name, digest) = match self.parse(unescaped.unwrap_or(text)) {
+        let is_first = std::mem::take(&mut self.is_first);
+        let (name, digest) = match self.parse(unescaped.unwrap_or(text), is_first) {
             Ok((name, digest)) => (name, Some(digest)),
             Err(cause) => (without_hash(line).ok_or(cause)?, None),
         };
-        self.is_first = false;
         let path = &match unescaped {
             Some(_) => (unescape(name).ok_or("its name has an unknown `\\` escape")?).into(),
             None if self.is_bag => percent_decode(name).into(),
@@ -139,18 +139,12 @@ impl<'a> Format<'a> {
         builder.add_or(Entry::new(path, None, digest), meant)
     }
 
-    fn parse<'b>(&self, line: &'b [u8]) -> Result<(&'b [u8], Digest), String>
-    where
-        'a: 'b,
-    {
+    fn parse<'b>(&'b self, line: &'b [u8], is_first: bool) -> Result<(&'b [u8], Digest), String> {
         let decode = |(tag, hex, name): Fields<'b>| {
             let algorithm = self.hints.algorithm(tag, hex.len())?;
             Ok((name, Digest::hex(algorithm, hex)?))
         };
-        match (
-            self.is_first.then(|| split_bare(line)).flatten(),
-            self.subject,
-        ) {
+        match (is_first.then(|| split_bare(line)).flatten(), self.subject) {
             (Some((tag, hex, _)), Some(name)) => decode((tag, hex, name)),
             (Some((_, hex, _)), None) if hex == line.trim_ascii_end() => Err(NAMELESS.into()),
             _ => (split_plain(line, self.is_bag).or_else(|| split_tagged(line)))
@@ -228,10 +222,7 @@ fn split_name_first(line: &[u8]) -> Option<Fields<'_>> {
 fn split_tagged(line: &[u8]) -> Option<Fields<'_>> {
     let (tag, rest) = line.split_at(memchr::memchr(b'(', line)?);
     let (name, rest) = rest.split_at(memchr::memrchr(b')', rest)?);
-    let hex = rest[1..]
-        .trim_ascii_start()
-        .strip_prefix(b"=")?
-        .trim_ascii();
+    let hex = rest[1..].trim_ascii().strip_prefix(b"=")?.trim_ascii();
     Some((Some(tag.trim_ascii_end()), hex, &name[1..]))
 }
 

@@ -17,6 +17,8 @@ const CUT_SHORT: &str = "the listing says that it was cut short; \
     list again without `--max-items`, `--max-keys` or `--no-paginate`";
 const NOT_RECURSIVE: &str = "the listing has folders, and nothing that is in them; \
     list again with `rclone lsjson -R --files-only --hash`";
+/// Only Cloud Storage has these.
+const GCS_KEYS: [&str; 5] = ["bucket", "md5_hash", "md5Hash", "crc32c_hash", "crc32c"];
 /// Strongest first.
 const RCLONE_HASHES: [Scheme; 5] = [Sha256, Blake3, Sha512, Sha1, Md5];
 
@@ -96,10 +98,7 @@ struct Object {
 impl Object {
     /// Keys with a capital are the AWS CLI's and rclone's. gcloud has the API's own with `--raw`.
     fn read(&mut self, key: &str, json: &mut Json<impl Read>) -> Result<(), Problem> {
-        self.is_gcs |= matches!(
-            key,
-            "bucket" | "md5_hash" | "md5Hash" | "crc32c_hash" | "crc32c"
-        );
+        self.is_gcs |= GCS_KEYS.contains(&key);
         let mut text = || json.read::<Option<String>>();
         match key {
             "Key" | "Path" => self.path = text()?,

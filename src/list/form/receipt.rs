@@ -18,10 +18,8 @@ pub fn read(mut text: impl BufRead, builder: &mut Builder) -> Result<(), Problem
         let (path, digest) = (file.path.as_bytes(), file.sum.digest());
         builder.add(Entry::new(path, Some(file.size), Some(digest)))?;
         // It grows only if the globs chose the file.
-        proved.resize(
-            builder.list.len(),
-            (file.proof, holds.then_some(file.metadata)),
-        );
+        let metadata = holds.then_some(file.metadata);
+        proved.resize(builder.list.len(), (file.proof, metadata));
     }
     builder.list.receipt = Some(proved);
     Ok(())

@@ -89,9 +89,8 @@ fn parse_size(cell: &[u8]) -> Result<u64, &'static str> {
     if let Ok(size) = text.parse() {
         return Ok(size);
     }
-    let whole = [".0", ".00", ",0", ",00"]
-        .into_iter()
-        .find_map(|fraction| text.strip_suffix(fraction));
+    let mut fractions = [".0", ".00", ",0", ",00"].into_iter();
+    let whole = fractions.find_map(|fraction| text.strip_suffix(fraction));
     let marks = [',', '.', ' ', '\'', '_', '\u{a0}', '\u{202f}', '\u{2019}'];
     let groups: Vec<_> = whole.unwrap_or(text).split(marks).collect();
     match &groups[..] {

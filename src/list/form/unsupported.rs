@@ -29,10 +29,10 @@ pub fn by_start(head: &[u8]) -> Option<&'static str> {
     };
     let has = |word: &[u8]| memchr::memmem::find(&text[..text.len().min(1024)], word).is_some();
     Some(match head {
-        [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
-            "it is compressed; unpack the list"
-        }
-        [b'B', b'Z', b'h', b'1'..=b'9', ..] => "it is compressed; unpack the list",
+        [0x1f, 0x8b, ..]
+        | [0x28, 0xb5, 0x2f, 0xfd, ..]
+        | [0xfd, b'7', b'z', b'X', b'Z', ..]
+        | [b'B', b'Z', b'h', b'1'..=b'9', ..] => "it is compressed; unpack the list",
         [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
             "it is a spreadsheet or a zip archive; save the list as CSV, or unpack it"
         }

@@ -281,15 +281,7 @@ fn what_belongs_on_a_node_is_what_the_real_controller_puts_there() {
             placement(rng, &names),
         );
     }
-    let controller = tool("kube-controller-manager")
-        .args([
-            "--controllers=daemonset",
-            "--leader-elect=false",
-            "--secure-port=0",
-        ])
-        .args(["--kube-api-qps=500", "--kube-api-burst=500", "--kubeconfig"])
-        .arg(cluster.kubeconfig())
-        .start();
+    let controller = daemon_set_controller(&cluster);
     let placed = eventually_some("the controller to make every pod", || {
         let sets = cluster.list("/apis/apps/v1/daemonsets");
         let wanted = sets.iter().map(|set| {

@@ -116,8 +116,13 @@ impl Download {
                 read.fetch_add(bytes, Relaxed);
                 true
             };
-            let finding = self.growing.finish(stat, wanted, reader, &count);
-            finding.unwrap_or_else(|| hash(&file, stat, wanted, reader, &count))
+            let opened = Opened {
+                file: &file,
+                stat,
+                carry_on: &count,
+            };
+            let finding = self.growing.finish(opened, wanted, reader);
+            finding.unwrap_or_else(|| hash(opened, wanted, reader))
         });
         let whole = fs::read(&self.path).unwrap() == self.right;
         assert_eq!(finding == Finding::Whole, whole, "{finding:?}");
