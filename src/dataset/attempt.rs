@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::context::Context;
 use super::guess::{Group, History, Inspector};
-use super::ledger::{Keeper, Ledger};
+use super::ledger::{Heritage, Keeper, Ledger};
 use super::listing::Listing;
 use super::reason::Reason;
 use super::scan::{Plan, scan};
@@ -155,10 +155,13 @@ impl Observer {
         let misnamed = ledger.and_then(|ledger| find_misnamed(ledger, location));
         // A file that was closed during the scan may have changed after the scan saw it.
         watch::flush();
-        let heard = self.watcher.heard_of_list();
-        let writing = (!self.has_passed).then(|| self.listing.writing(location, heard));
-        if let Some(Some(list)) = writing {
-            summary.groups[Group::List].mark(location.list_name.as_bytes(), list.written);
+        let writing = match self.has_passed {
+            true => None,
+            false => self.listing.writing(location, self.watcher.heard_of_list()),
+        };
+        if let Some(list) = writing {
+            let name = location.list_name.as_bytes();
+            summary.groups[Group::List].mark(name, list.written, list.size);
         }
         let scan = Scan {
             history: History::after(history, &summary, began, Instant::now()),
@@ -166,7 +169,7 @@ impl Observer {
             inspection: self.inspector.finish_scan(),
             version: location.version,
             list_problem: self.listing.problem.clone(),
-            writing: writing.flatten(),
+            writing,
             misnamed,
             doubt: None,
         };
@@ -215,15 +218,16 @@ impl Observer {
             look = self.scan(location, Some(look.scan.history), false);
         }
         let version = Location::find(location.context)?.version;
-        let change = version.change_from(&location.version);
-        let read_again = look.scan.summary.first_read.as_deref().map(human::name);
-        look.scan.doubt = change.or(read_again.map(|name| {
+        look.scan.doubt = version.change_from(&location.version);
+        if let Some(name) = look.scan.summary.first_read.as_deref().map(human::name) {
             let behind_since = self.behind_since.get_or_insert_with(Instant::now);
-            match behind_since.elapsed() >= KEEPS_CHANGING_AFTER {
-                true => Reason::fail(format!("{name} is still being written")),
-                false => Reason::pending(format!("inspecting {name}")),
-            }
-        }));
+            look.scan
+                .doubt
+                .get_or_insert(match behind_since.elapsed() >= KEEPS_CHANGING_AFTER {
+                    true => Reason::fail(format!("{name} is still being written")),
+                    false => Reason::pending(format!("inspecting {name}")),
+                });
+        }
         if look.scan.doubt.is_none() {
             return Ok(look);
         }
@@ -268,12 +272,10 @@ impl Observer {
 
     /// `inherited` are the ledgers of the checks that this one replaces.
     pub fn new(context: Arc<Context>, inherited: Vec<Arc<Ledger>>) -> Self {
-        Self {
-            fingerprint: Keeper::stored(&context),
-            listing: Listing::new(inherited),
-            context,
-            ..Self::default()
-        }
+        let (mut new, stored) = (Self::default(), context.memory.fingerprint(&context.spec));
+        new.fingerprint = stored.map_or(Keeper::None, Keeper::Stored);
+        new.listing.heritage = Heritage::of(inherited);
+        Self { context, ..new }
     }
 
     /// When an attempt is worth making ahead of the check's interval.

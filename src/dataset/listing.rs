@@ -17,17 +17,10 @@ pub struct Listing {
     /// Why there is no verifier, though the check has a list.
     pub problem: Option<Reason>,
     /// Waits here while there is no ledger to take it.
-    heritage: Heritage,
+    pub heritage: Heritage,
 }
 
 impl Listing {
-    pub fn new(inherited: Vec<Arc<Ledger>>) -> Self {
-        Self {
-            heritage: Heritage::of(inherited),
-            ..Self::default()
-        }
-    }
-
     /// Reads the list if it is new or has changed.
     pub fn refresh(&mut self, location: &Location, watcher: &mut Watcher) {
         let (context, spec) = (location.context, &location.context.spec);
@@ -71,6 +64,7 @@ impl Listing {
         let is_recent = WallTime::now().since(stat.mtime) < OPEN_LIST_QUIET;
         Some(Writing {
             written: stat.mtime,
+            size: stat.size,
             is_open: (heard == Heard::Writing && !is_link)
                 || (is_recent && self.source.has_writer(location)),
             is_in_place: heard == Heard::Closed,

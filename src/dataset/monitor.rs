@@ -77,7 +77,9 @@ fn serve(mut observer: Observer, control: &Control, inbox: &Inbox, wake: impl Fn
         let (request, now) = (lock(inbox).take(), Instant::now());
         match (request, observer.next_attempt(now).filter(|_| !has_woken)) {
             (Some((request, reply)), _) => {
-                reply(observer.attempt(request));
+                // A scan that was told to stop has not seen everything.
+                let verdict = Some(observer.attempt(request));
+                verdict.filter(|_| !control.is_stopped()).map(reply);
                 has_woken = false;
             }
             (None, Some(due)) if due <= now => {

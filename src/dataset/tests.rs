@@ -604,6 +604,7 @@ fn a_file_that_follows_an_appended_list_is_given_time_to_be_hashed_for_its_line(
         let history = History::after(None, &summary, (now, wall(seconds)), now);
         let scan = Scan {
             writing: Some(Writing {
+                size: 1,
                 written: wall(1),
                 is_open: false,
                 is_in_place: true,

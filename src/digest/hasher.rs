@@ -1,4 +1,4 @@
-//! Computes a digest from a stream of bytes.
+//! Computes digests from a stream of bytes, and compares them with those that are wanted.
 
 use blake3::hazmat::HasherExt;
 use crc_fast::CrcAlgorithm;
@@ -101,5 +101,30 @@ impl Hasher {
             State::Crc(crc) => own(&crc.finalize().to_be_bytes()[8 - scheme.digest_len()..]),
             State::Multipart(mut candidates) => own(&candidates.swap_remove(0).finish()),
         }
+    }
+}
+
+/// What a file's bytes should hash to.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Wanted {
+    pub size: Option<u64>,
+    /// All must match.
+    pub digests: Vec<Digest>,
+    /// Of multipart ETags.
+    pub part_size: Option<u64>,
+}
+
+impl Wanted {
+    /// One for each digest, as [`Hasher::new`] gives them for a file of `size` bytes.
+    pub fn hashers(&self, size: u64) -> Option<Vec<Hasher>> {
+        let hasher = |it: &Digest| Hasher::new(it.scheme, size, self.part_size);
+        self.digests.iter().map(hasher).collect()
+    }
+
+    /// The scheme of the first digest that its hasher does not give.
+    pub fn mismatch(&self, hashers: Vec<Hasher>) -> Option<Scheme> {
+        let mut pairs = self.digests.iter().zip(hashers);
+        pairs
+            .find_map(|(digest, hasher)| (!hasher.matches(digest.bytes())).then_some(digest.scheme))
     }
 }

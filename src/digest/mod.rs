@@ -7,11 +7,9 @@ mod scheme;
 #[cfg(test)]
 mod tests;
 mod value;
-mod wanted;
 
 pub use etag::part_sizes;
-pub use hasher::Hasher;
+pub use hasher::{Hasher, Wanted};
 pub use pieces::Pieces;
 pub use scheme::{SCHEMES, Scheme};
 pub use value::Digest;
-pub use wanted::Wanted;

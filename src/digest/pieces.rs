@@ -3,9 +3,9 @@
 use blake3::hazmat::{self, ChainingValue, Mode};
 
 use super::etag::part_sizes;
+use super::hasher::Wanted;
 use super::scheme::Scheme;
 use super::value::Digest;
-use super::wanted::Wanted;
 
 /// A smaller file is hashed about as soon as a thread is started.
 const SMALLEST_FILE: u64 = 16 << 20;

@@ -114,7 +114,8 @@ impl<'a> Builder<'a> {
 
     /// Stores an entry under `self.path`, merged with what earlier ones said of that file.
     fn store(&mut self, entry: Entry) -> Result<(), Problem> {
-        let index = self.list.find(&self.path);
+        let hash = self.list.hash(&self.path);
+        let index = self.list.find_hashed(&self.path, hash);
         let limit = self.options.max_entries.unwrap_or(MAX_ENTRIES);
         if index.is_none() && self.list.len() as u64 == limit {
             return Err(Problem::TooManyEntries { limit });
@@ -134,7 +135,7 @@ impl<'a> Builder<'a> {
         };
         expected.pack(added, &mut self.packed);
         if earlier.is_none_or(|earlier| earlier != Expected::unpack(&self.packed)) {
-            self.list.put(index, &self.path, &self.packed);
+            self.list.put(index, &self.path, hash, &self.packed);
         }
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! A list in memory: the files that must be there, and what is expected of each.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, RandomState};
 
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::HashTable;
 
 use super::expected::Expected;
 use super::receipt::{Metadata, Proof};
@@ -18,7 +18,8 @@ pub struct List {
     /// One for each path.
     records: Vec<Record>,
     index: HashTable<u32>,
-    hasher: DefaultHashBuilder,
+    /// Keyed, as the paths are not ours.
+    hasher: RandomState,
     /// How many entries have a checksum.
     pub checksummed: usize,
     /// Known if every entry has a size.
@@ -33,14 +34,10 @@ pub struct List {
 
 struct Record {
     start: usize,
+    /// Kept so that the index can grow without reading every path again.
+    path_hash: u32,
     path_len: u16,
     expected_len: u16,
-}
-
-impl Record {
-    fn path<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
-        &bytes[self.start..][..self.path_len.into()]
-    }
 }
 
 impl List {
@@ -50,7 +47,8 @@ impl List {
 
     /// Relative, with no `.`, `..` or empty part.
     pub fn path(&self, index: usize) -> &[u8] {
-        self.records[index].path(&self.bytes)
+        let record = &self.records[index];
+        &self.bytes[record.start..][..record.path_len.into()]
     }
 
     pub fn expected(&self, index: usize) -> Expected<'_> {
@@ -60,8 +58,7 @@ impl List {
     }
 
     pub fn find(&self, path: &[u8]) -> Option<usize> {
-        let is_it = |&index: &u32| self.path(index as usize) == path;
-        Some(*self.index.find(self.hasher.hash_one(path), is_it)? as usize)
+        self.find_hashed(path, self.hash(path))
     }
 
     /// As [`Self::find`], and several times as fast if the entry is the one at `guess`.
@@ -84,10 +81,21 @@ impl List {
         self.bytes.len() + self.len() * ENTRY_OVERHEAD
     }
 
+    pub(super) fn hash(&self, path: &[u8]) -> u32 {
+        self.hasher.hash_one(path) as u32
+    }
+
+    pub(super) fn find_hashed(&self, path: &[u8], hash: u32) -> Option<usize> {
+        let is_it = |&index: &u32| self.path(index as usize) == path;
+        let found = self.index.find(widen(hash), is_it);
+        found.map(|&index| index as usize)
+    }
+
     /// Adds an entry, or replaces the one at `index`.
-    pub(super) fn put(&mut self, index: Option<usize>, path: &[u8], expected: &[u8]) {
+    pub(super) fn put(&mut self, index: Option<usize>, path: &[u8], hash: u32, expected: &[u8]) {
         let record = Record {
             start: self.bytes.len(),
+            path_hash: hash,
             path_len: path.len() as u16,
             expected_len: expected.len() as u16,
         };
@@ -102,8 +110,7 @@ impl List {
     }
 
     fn add_to_index(&mut self, index: usize) {
-        let path = |index: u32| self.records[index as usize].path(&self.bytes);
-        let hash = |&index: &u32| self.hasher.hash_one(path(index));
+        let hash = |&index: &u32| widen(self.records[index as usize].path_hash);
         let index = index as u32;
         self.index.insert_unique(hash(&index), index, hash);
     }
@@ -113,7 +120,9 @@ impl List {
         self.records.retain_mut(|record| {
             record.start += by;
             record.path_len -= by as u16;
-            keep(record.path(&self.bytes))
+            let path = &self.bytes[record.start..][..record.path_len.into()];
+            record.path_hash = self.hasher.hash_one(path) as u32;
+            keep(path)
         });
         self.index.clear();
         (0..self.len()).for_each(|index| self.add_to_index(index));
@@ -126,4 +135,9 @@ impl List {
             all().try_fold(0, |sum: u64, entry| Some(sum.saturating_add(entry.size?)));
         self.checksummed = checksummed;
     }
+}
+
+/// The table uses both ends of a 64-bit hash.
+fn widen(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
 }

@@ -50,7 +50,11 @@ impl<R: Read> Json<R> {
             allow_multiple_top_level: true,
             ..ReaderSettings::default()
         };
-        let parser = JsonStreamReader::new_custom(Allowance(text.take(LONGEST)), settings);
+        let text = Allowance {
+            text: text.take(LONGEST),
+            may_end: false,
+        };
+        let parser = JsonStreamReader::new_custom(text, settings);
         let open = Vec::new();
         Self { parser, open }
     }
@@ -92,10 +96,9 @@ impl<R: Read> Json<R> {
 
     /// Fails if anything follows the document.
     pub fn end(&mut self) -> Result<(), Error> {
-        match self.next() {
-            Err(Error::CutShort) => Ok(()),
-            other => other.and(Err(Error::Invalid)),
-        }
+        self.parser.reader_mut().may_end = true;
+        let has_more = self.allow(LONGEST).has_next()?;
+        (!has_more).then_some(()).ok_or(Error::Invalid)
     }
 
     pub fn line(&self) -> u64 {
@@ -104,19 +107,22 @@ impl<R: Read> Json<R> {
     }
 
     fn allow(&mut self, bytes: u64) -> &mut impl JsonReader {
-        self.parser.reader_mut().0.set_limit(bytes);
+        self.parser.reader_mut().text.set_limit(bytes);
         &mut self.parser
     }
 }
 
 /// Fails where the allowance or the text runs out, so that the two can be told from bad syntax.
-struct Allowance<R>(Take<R>);
+struct Allowance<R> {
+    text: Take<R>,
+    may_end: bool,
+}
 
 impl<R: Read> Read for Allowance<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self.0.read(buffer)? {
-            0 if self.0.limit() == 0 => Err(ErrorKind::FileTooLarge.into()),
-            0 => Err(ErrorKind::UnexpectedEof.into()),
+        match self.text.read(buffer)? {
+            0 if self.text.limit() == 0 => Err(ErrorKind::FileTooLarge.into()),
+            0 if !self.may_end => Err(ErrorKind::UnexpectedEof.into()),
             read => Ok(read),
         }
     }

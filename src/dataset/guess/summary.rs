@@ -133,9 +133,9 @@ impl Changes {
         self.merge(1, hash, Some((path, stat.ctime)));
     }
 
-    /// Adds a name of which only the time of its change is known.
-    pub fn mark(&mut self, path: &[u8], time: WallTime) {
-        self.merge(1, time.0 as u64, Some((path, time)));
+    /// Adds a name by another time than its ctime.
+    pub fn mark(&mut self, path: &[u8], time: WallTime, size: u64) {
+        self.merge(1, mix([size, 0, time.0 as u64]), Some((path, time)));
     }
 
     /// The path that changed last, and its ctime.

@@ -110,7 +110,7 @@ impl Ledger {
         self.list.path(index).ends_with(b".safetensors")
     }
 
-    /// Only the ledger can change it.
+    /// The methods that change a slot are private to the ledger.
     pub fn slot(&self, index: usize) -> MutexGuard<'_, Slot> {
         lock(&self.slots[index])
     }

@@ -42,11 +42,6 @@ pub enum Keeper {
 }
 
 impl Keeper {
-    pub fn stored(context: &Context) -> Self {
-        let stored = context.memory.fingerprint(&context.spec);
-        stored.map_or(Self::None, Self::Stored)
-    }
-
     fn own(stamps: &[Stamp], digest: Arc<OnceLock<Option<String>>>) -> Self {
         Self::Own {
             stamps: stamps.iter().fold(0, |sum, &stamp| sum.wrapping_add(stamp)),

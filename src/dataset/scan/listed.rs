@@ -22,26 +22,29 @@ pub struct Listed<'a> {
     now: Now,
     /// Files are mostly downloaded in their list's order, and so are met in that order by inode.
     next_entry: usize,
-    /// The queue has more threads to wait for the disk, so it gets the rest of a cold batch.
-    is_cold: bool,
+    scan_began: Instant,
+    /// Until the batch proves cold: the queue has more threads to wait for the disk.
+    reads_on_sight: bool,
     reader: Reader,
 }
 
 impl<'a> Listed<'a> {
-    pub fn new(location: &'a Location, verifier: &'a Verifier) -> Self {
+    pub fn new(location: &'a Location, verifier: &'a Verifier, scan_began: Instant) -> Self {
         Self {
             location,
             verifier,
             ledger: &verifier.ledger,
             now: verifier.ledger.now(),
             next_entry: 0,
-            is_cold: false,
+            scan_began,
+            reads_on_sight: false,
             reader: Reader::default(),
         }
     }
 
     pub fn begin_batch(&mut self) {
-        (self.now, self.is_cold) = (self.ledger.now(), false);
+        self.now = self.ledger.now();
+        self.reads_on_sight = self.scan_began.elapsed() < READ_ON_SIGHT_FOR;
     }
 
     pub fn find(&mut self, path: &[u8]) -> Option<usize> {
@@ -50,10 +53,8 @@ impl<'a> Listed<'a> {
         Some(index)
     }
 
-    pub fn wants_open(&self, index: usize, scan_began: Instant) -> bool {
-        !self.is_cold
-            && self.ledger.slot(index).is_new()
-            && scan_began.elapsed() < READ_ON_SIGHT_FOR
+    pub fn wants_open(&self, index: usize) -> bool {
+        self.reads_on_sight && self.ledger.slot(index).is_new()
     }
 
     pub fn take(&mut self, found: &Found, trusts_times: bool, summary: &mut Summary) {
@@ -70,10 +71,11 @@ impl<'a> Listed<'a> {
             let Some(file) = &found.opened else { return };
             let (now, _) = self.now;
             let is_settled = stat.ctime < now && stat.rest_of_tick(now).is_zero();
-            self.is_cold =
-                summary.names.is_multiple_of(PROBE_EVERY) && is_cached(file, 0) == Some(false);
-            if stat.size <= SMALL_FILE && is_settled && !self.is_cold {
-                let (began, carry_on) = (Instant::now(), &|_| true);
+            let is_probed = summary.names.is_multiple_of(PROBE_EVERY);
+            let (began, carry_on) = (Instant::now(), &|_| true);
+            self.reads_on_sight = began - self.scan_began < READ_ON_SIGHT_FOR
+                && !(is_probed && is_cached(file, 0) == Some(false));
+            if stat.size <= SMALL_FILE && is_settled && self.reads_on_sight {
                 self.verifier.read_now(
                     index,
                     Opened {

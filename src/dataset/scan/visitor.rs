@@ -34,12 +34,11 @@ pub fn scan(plan: &Plan) -> Summary {
     let (ignore, total) = (Ignore::new(&location.context.spec.ignore), Mutex::default());
     let new_visitor = || Visitor {
         plan,
-        scan_began: began,
         began: Instant::now(),
         ignore: &ignore,
         linked_dirs: &linked_dirs,
         total: &total,
-        listed: plan.verifier.map(|it| Listed::new(location, it)),
+        listed: plan.verifier.map(|it| Listed::new(location, it, began)),
         summary: Summary::default(),
         filesystem: None,
     };
@@ -54,7 +53,7 @@ pub fn scan(plan: &Plan) -> Summary {
     tree::walk(starts, &new_visitor);
     if let Some(verifier) = plan.verifier {
         let due = new_visitor().look_up_the_rest(&verifier.ledger);
-        verifier.submit(due, &location.finder());
+        verifier.submit(due, location.finder());
     }
     std::mem::take(&mut lock(&total))
 }
@@ -62,7 +61,6 @@ pub fn scan(plan: &Plan) -> Summary {
 /// One thread's share of a scan.
 struct Visitor<'a> {
     plan: &'a Plan<'a>,
-    scan_began: Instant,
     began: Instant,
     ignore: &'a Ignore,
     /// The directories that were reached through links, so that none is walked twice.
@@ -109,8 +107,7 @@ impl tree::Visitor for Visitor<'_> {
         scope.is_ignored = scope.is_ignored || self.ignore.matches(path);
         let entry = self.listed.as_mut().and_then(|listed| listed.find(path));
         let is_to_be_read = kind == FileType::RegularFile
-            && (self.listed.as_ref().zip(entry))
-                .is_some_and(|(it, index)| it.wants_open(index, self.scan_began));
+            && (self.listed.as_ref().zip(entry)).is_some_and(|(it, index)| it.wants_open(index));
         let opened = is_to_be_read.then(|| folder.dir.open_file(name).ok());
         let (opened, stat) = opened.flatten().unzip();
         let stat = stat.map_or_else(|| folder.dir.stat(name), Ok);
@@ -124,7 +121,7 @@ impl tree::Visitor for Visitor<'_> {
         let stat = stat.inspect_err(|&fault| {
             // A temporary file that has just gone shows the downloader at work.
             if let Some(group) = temporary.and_then(|kind| group_of(kind, scope.zone)) {
-                self.summary.groups[group].mark(path, WallTime::now());
+                self.summary.groups[group].mark(path, WallTime::now(), 0);
             }
             self.unreachable(path, fault, scope);
         });
@@ -159,7 +156,7 @@ impl tree::Visitor for Visitor<'_> {
         self.summary.partial = true;
         if fault.is_missing() || fault == Fault::DeletedMount {
             // It was there a moment ago.
-            self.summary.groups[Group::All].mark(path, WallTime::now());
+            self.summary.groups[Group::All].mark(path, WallTime::now(), 0);
         } else if fault.is_exhausted() || !(scope.is_ignored || scope.zone == Zone::Shared) {
             self.summary.note_fault(path, fault);
         }

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read, Take};
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
@@ -52,10 +52,9 @@ impl Source {
         // A sync job may write the same list over and over. If that cut the hashing short each
         // time, a large file would stay pending for ever.
         let is_copy_of = |old: &ListFile| {
-            let is_same = |new: Text| {
-                new.stat.size == old.stat.size && new.hash(Scheme::Blake3) == Ok(old.hash)
-            };
-            old.name == location.list_name && Text::open(location).is_ok_and(is_same)
+            let is_same = |new: Text| new.stat.size == old.stat.size && new.hash() == Ok(old.hash);
+            old.name == location.list_name
+                && Text::open(location, Scheme::Blake3).is_ok_and(is_same)
         };
         then.is_some_and(|then| then.root == now.root)
             && (then.and_then(|it| it.list) == now.list
@@ -135,23 +134,23 @@ impl Source {
         let spec = &location.context.spec;
         let fail = |cause| Reason::fail(format!("{} {cause}", subject(spec)));
         let flawed = |flaw| flawed(spec, flaw);
-        let text = Text::open(location).map_err(flawed)?;
-        let mut read = || {
-            if let Some(pin) = spec.manifest().and_then(|it| it.sha256)
-                && text.hash(Scheme::Sha256).map_err(flawed)?.bytes() != pin
-            {
-                return Err(fail(
-                    "does not match manifestSha256: it is unfinished, or another version",
-                ));
+        let open = |scheme| Text::open(location, scheme).map_err(flawed);
+        let mut text = open(Scheme::Blake3)?;
+        let read = match spec.manifest().and_then(|it| it.sha256) {
+            Some(pin) if open(Scheme::Sha256)?.hash().map_err(flawed)?.bytes() != pin => Err(fail(
+                "does not match manifestSha256: it is unfinished, or another version",
+            )),
+            _ => {
+                List::read(&mut text, options, &mut self.spellings).map_err(|it| refusal(spec, it))
             }
-            let list = List::read(text.bytes().map_err(flawed)?, options, &mut self.spellings);
-            let list = list.map_err(|problem| refusal(spec, problem))?;
-            Ok((list, text.hash(Scheme::Blake3).map_err(flawed)?))
         };
-        let read = read();
-        match Stat::of(&text.file).ok().zip(location.list_file()) {
+        match Stat::of(text.bytes.get_ref())
+            .ok()
+            .zip(location.list_file())
+        {
             Some((stat, found)) if stat.identity() == found.stat.identity() => {
-                let ((list, hash), name) = (read?, location.list_name.clone());
+                let (list, name) = (read?, location.list_name.clone());
+                let hash = text.hash().map_err(flawed)?;
                 self.file = Some(ListFile { name, stat, hash });
                 Ok(list)
             }
@@ -165,50 +164,40 @@ impl Source {
     }
 }
 
-/// The list's open file. Reading it shows that the attempt advances, and ends if it is stopped.
+/// The list's open file. Reading it hashes it, shows that the attempt advances, and can be stopped.
 struct Text<'a> {
-    file: File,
+    /// No more than its size: some files in /proc claim to be empty, and never end.
+    bytes: Take<File>,
     stat: Stat,
+    hasher: Hasher,
     control: &'a Control,
 }
 
 impl<'a> Text<'a> {
     /// Returns once any later write must change the file's times.
-    fn open(location: &'a Location) -> Result<Self, Flaw> {
+    fn open(location: &'a Location, scheme: Scheme) -> Result<Self, Flaw> {
         let target = location.list.as_ref().ok_or(Fault::MISSING)?;
         let (file, stat) = target.as_ref().map_err(|flaw| *flaw)?.open_file()?;
         std::thread::sleep(stat.rest_of_tick(WallTime::now()));
-        let control = &location.context.control;
         Ok(Self {
-            file,
+            bytes: file.take(stat.size),
             stat,
-            control,
+            hasher: Hasher::new(scheme, 0, None).expect("only an ETag can lack one"),
+            control: &location.context.control,
         })
     }
 
-    /// No more than its size: some files in /proc claim to be empty, and never end.
-    fn bytes(&self) -> Result<impl Read, Flaw> {
-        (&self.file).rewind()?;
-        Ok(self.take(self.stat.size))
-    }
-
-    fn hash(&self, algorithm: Scheme) -> Result<Digest, Flaw> {
-        let hasher = Hasher::new(algorithm, 0, None);
-        let mut hasher = hasher.expect("only an ETag can lack a hasher");
-        let (mut bytes, mut piece) = (self.bytes()?, vec![0; 1 << 16]);
-        while let length @ 1.. = bytes.read(&mut piece)? {
-            hasher.update(&piece[..length]);
-        }
-        Ok(hasher.finish())
+    fn hash(mut self) -> Result<Digest, Flaw> {
+        io::copy(&mut self, &mut io::sink())?;
+        Ok(self.hasher.finish())
     }
 }
 
-impl Read for &Text<'_> {
+impl Read for Text<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self.control.step() {
-            true => (&self.file).read(buffer),
-            false => Err(io::ErrorKind::Other.into()),
-        }
+        let length = self.bytes.read(buffer)?;
+        self.hasher.update(&buffer[..length]);
+        (self.control.step().then_some(length)).ok_or(io::ErrorKind::Other.into())
     }
 }
 

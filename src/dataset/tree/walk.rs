@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::thread;
 
 use rustix::fs::FileType;
@@ -67,35 +67,41 @@ impl<S> Folder<S> {
     }
 }
 
-pub fn walk<V: Visitor>(starts: Vec<Folder<V::Scope>>, new_visitor: &(dyn Fn() -> V + Sync)) {
+pub fn walk<V: Visitor>(folders: Vec<Folder<V::Scope>>, new_visitor: &(dyn Fn() -> V + Sync)) {
     let walk = Walk {
-        stack: Mutex::new((starts, 1)),
+        stack: Mutex::new(Stack {
+            folders,
+            threads: 1,
+        }),
+        most_threads: LazyLock::new(|| resources::threads().min(MAX_THREADS)),
         new_visitor,
     };
-    thread::scope(|threads| walk.work(threads, false));
+    thread::scope(|scope| walk.work(scope, false));
 }
 
 struct Walk<'a, V: Visitor> {
-    /// The folders that wait, and how many threads are at work. Last in, first out, so that few
-    /// directories are open at once.
-    stack: Mutex<(Vec<Folder<V::Scope>>, usize)>,
+    stack: Mutex<Stack<V::Scope>>,
+    most_threads: LazyLock<usize>,
     new_visitor: &'a (dyn Fn() -> V + Sync),
+}
+
+struct Stack<S> {
+    /// Last in, first out, so that few directories are open at once.
+    folders: Vec<Folder<S>>,
+    threads: usize,
 }
 
 impl<V: Visitor> Walk<'_, V> {
     /// No thread waits for another: it ends when the stack is empty, and is replaced when it is not.
-    fn work<'a>(&'a self, threads: &'a thread::Scope<'a, '_>, is_helper: bool) {
+    fn work<'a>(&'a self, scope: &'a thread::Scope<'a, '_>, is_helper: bool) {
         let mut visitor = (self.new_visitor)();
         let push = |folder, visitor: &V| {
-            let (folders, at_work) = &mut *lock(&self.stack);
-            folders.push(folder);
-            if (is_helper || visitor.wants_more_threads())
-                && *at_work < resources::threads().min(MAX_THREADS)
-            {
+            let mut stack = lock(&self.stack);
+            stack.folders.push(folder);
+            if (is_helper || visitor.wants_more_threads()) && stack.threads < *self.most_threads {
                 // A thread that cannot be had only makes the walk slower.
-                let helper =
-                    thread::Builder::new().spawn_scoped(threads, || self.work(threads, true));
-                *at_work += usize::from(helper.is_ok());
+                let helper = thread::Builder::new().spawn_scoped(scope, || self.work(scope, true));
+                stack.threads += helper.map_or(0, |_| 1);
             }
         };
         while let Some(mut folder) = self.pop() {
@@ -110,9 +116,11 @@ impl<V: Visitor> Walk<'_, V> {
 
     /// Takes the next folder, or signs this thread off.
     fn pop(&self) -> Option<Folder<V::Scope>> {
-        let (folders, at_work) = &mut *lock(&self.stack);
-        *at_work -= usize::from(folders.is_empty());
-        folders.pop()
+        let mut stack = lock(&self.stack);
+        if stack.folders.is_empty() {
+            stack.threads -= 1;
+        }
+        stack.folders.pop()
     }
 }
 

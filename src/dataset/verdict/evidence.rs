@@ -39,6 +39,7 @@ pub struct Scan {
 #[derive(Clone, Copy)]
 pub struct Writing {
     pub written: WallTime,
+    pub size: u64,
     /// Its writer has not closed it.
     pub is_open: bool,
     /// It was seen being written under its own name, as opposed to moved there or found there.

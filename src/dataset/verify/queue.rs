@@ -41,6 +41,8 @@ pub struct Verifier {
 #[derive(Default)]
 struct Backlog {
     due: BinaryHeap<Due>,
+    /// The last scan's. It goes with the last thread, as it keeps its disk from being unmounted.
+    finder: Option<Finder>,
     threads: usize,
     /// Why the last thread could not be started.
     shortage: Option<Shortage>,
@@ -98,35 +100,33 @@ impl Verifier {
     }
 
     /// Takes all the files that are due, in place of those of the last scan.
-    pub fn submit(self: &Arc<Self>, due: Vec<Due>, finder: &Finder) {
-        let has_work = !due.is_empty();
-        lock(&self.backlog).due = due.into();
-        if has_work {
-            self.add_threads(resources::threads(), finder);
+    pub fn submit(self: &Arc<Self>, due: Vec<Due>, finder: Finder) {
+        let mut backlog = lock(&self.backlog);
+        backlog.finder = (!due.is_empty()).then_some(finder);
+        (backlog.due, backlog.shortage) = (due.into(), None);
+        if !backlog.due.is_empty() {
+            self.add_threads(&mut backlog, resources::threads());
         }
     }
 
-    /// Only they hold the directory open, which keeps its disk from being unmounted.
-    fn add_threads(self: &Arc<Self>, up_to: usize, finder: &Finder) {
-        let mut backlog = lock(&self.backlog);
+    fn add_threads(self: &Arc<Self>, backlog: &mut Backlog, up_to: usize) {
         if backlog.threads == 0 {
             self.moved_at.store(self.ledger.now().1, Relaxed);
         }
         for _ in 0..up_to.saturating_sub(backlog.threads).min(backlog.due.len()) {
-            let (this, finder) = (self.clone(), finder.clone());
-            match threads::spawn("dataset-hash", move || this.work(finder)) {
+            let this = self.clone();
+            match threads::spawn("dataset-hash", move || this.work()) {
                 Ok(()) => backlog.threads += 1,
                 Err(shortage) => backlog.shortage = Some(shortage),
             }
         }
     }
 
-    fn work(self: &Arc<Self>, mut finder: Finder) {
-        let mut reader = Reader::default();
-        while let Some(index) = self.next() {
+    fn work(self: &Arc<Self>) {
+        let (mut reader, mut finder) = (Reader::default(), None);
+        while let Some((index, finder)) = self.next(&mut finder) {
             self.ledger.read(index, |stamp, is_retry| {
-                let finding =
-                    self.open_and_examine(index, stamp, is_retry, &mut finder, &mut reader);
+                let finding = self.open_and_examine(index, stamp, is_retry, finder, &mut reader);
                 self.count_read(is_retry);
                 finding
             });
@@ -134,10 +134,13 @@ impl Verifier {
     }
 
     /// Takes the next file, or signs this thread off.
-    fn next(&self) -> Option<usize> {
+    fn next<'a>(&self, own: &'a mut Option<Finder>) -> Option<(usize, &'a mut Finder)> {
         let mut backlog = lock(&self.backlog);
-        if let Some((_, Reverse(index))) = backlog.due.pop().filter(|_| !self.is_stopped()) {
-            return Some(index as usize);
+        let next = backlog.due.pop().filter(|_| !self.is_stopped());
+        if let Some(((_, Reverse(index)), latest)) = next.zip(backlog.finder.as_ref()) {
+            // The folder that an earlier scan's finder remembers may have been replaced.
+            own.take_if(|own| !Arc::ptr_eq(&own.resolver, &latest.resolver));
+            return Some((index as usize, own.get_or_insert_with(|| latest.clone())));
         }
         backlog.threads -= 1;
         if backlog.threads == 0 {
@@ -167,7 +170,7 @@ impl Verifier {
             && (index as u64).is_multiple_of(PROBE_EVERY)
             && is_cached(&file, 0) != Some(true)
         {
-            self.add_threads(THREADS_FOR_COLD_FILES, finder);
+            self.add_threads(&mut lock(&self.backlog), THREADS_FOR_COLD_FILES);
         }
         std::thread::sleep(stat.rest_of_tick(WallTime::now()));
         let (file, stat, hashed) = (&file, &stat, AtomicU64::new(0));

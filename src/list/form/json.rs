@@ -83,7 +83,7 @@ fn read_members(json: &mut Json<impl Read>, builder: &mut Builder) -> Result<(),
                 listing.is_cut_short |= json.read::<Option<IgnoredAny>>()?.is_some();
             }
             "IsTruncated" => listing.is_cut_short |= json.read::<bool>()?,
-            // An array with anything in it has the wrong shape.
+            // Only null or an empty array reads as an array of no elements.
             "CommonPrefixes" => match json.read::<Option<[IgnoredAny; 0]>>() {
                 Err(Error::Unexpected) => return Err(DELIMITED.into()),
                 none => drop(none?),

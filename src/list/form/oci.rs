@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::objects::parse_size;
 use crate::digest::{Digest, Scheme};
 use crate::list::builder::{Builder, Entry};
+use crate::list::path::{MAX_LINE, TOO_LONG};
 use crate::list::problem::Problem;
 
 /// Layers are kept until the last, since any of them may show whose store it is.
@@ -43,6 +44,9 @@ impl Image {
         let (media_type, annotations) = (blob["mediaType"].as_str(), &blob["annotations"]);
         self.is_ollama |= media_type.is_some_and(|it| it.starts_with("application/vnd.ollama."));
         let title = annotations["org.opencontainers.image.title"].as_str();
+        if title.is_some_and(|title| title.len() > MAX_LINE) {
+            return Err(TOO_LONG.into());
+        }
         self.blobs.push(Blob {
             size: parse_size(&blob["size"])?,
             digest: Digest::hex(algorithm, hex.as_bytes())?,

@@ -391,3 +391,46 @@ fn an_image_may_have_ten_thousand_layers_and_not_one_more() {
         assert!(refused.unwrap_err().describe("it").contains("10000 layers"));
     }
 }
+
+#[test]
+fn only_white_space_may_follow_json() {
+    let list = r#"[{"Path": "a", "Size": 3}]"#;
+    assert_eq!(entries("list", &format!("{list} \r\n")), ["a 3"]);
+    for rest in ["null", " tru", "1", "[", "\"", "]", ","] {
+        assert_refused("list", &format!("{list}{rest}"), "JSON");
+    }
+}
+
+#[test]
+fn a_json_value_may_be_long_only_where_it_is_not_needed() {
+    let long = "a".repeat(100_000);
+    let listing = format!(r#"[{{"Path": "a", "Size": null, "Metadata": "{long}"}}]"#);
+    assert_eq!(entries("list", &listing), ["a -"]);
+    assert_refused("list", &format!(r#"[{{"Path": "{long}"}}]"#), "16 KiB");
+    let title = format!(
+        r#""org.opencontainers.image.title": "{}""#,
+        &long[..=MAX_LINE]
+    );
+    let layer = format!(r#"{{"digest": "sha256:@", "annotations": {{{title}}}}}"#);
+    assert_refused("list", &format!(r#"{{"layers": [{layer}, 7"#), "16 KiB");
+}
+
+#[test]
+fn a_receipt_keeps_each_chosen_files_metadata_for_as_long_as_it_holds() {
+    let stored = include_str!("../receipt/format-1");
+    let inodes = |include, boot_id| {
+        let options = Options {
+            boot_id,
+            ..choosing(&[include], &[])
+        };
+        let files = read_as(&options, stored).unwrap().receipt.unwrap();
+        Vec::from_iter(
+            files
+                .iter()
+                .map(|(_, metadata)| metadata.map(|it| it.inode)),
+        )
+    };
+    assert_eq!(inodes("*", "5d1c"), [Some(131), Some(132)]);
+    assert_eq!(inodes("b/*", "5d1c"), [Some(132)]);
+    assert_eq!(inodes("*", "another"), [None, None]);
+}

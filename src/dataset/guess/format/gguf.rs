@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{BufReader, Read};
 
-// A header with a large vocabulary is a tenth of that.
 use super::safetensors::LONGEST_HEADER;
 use crate::dataset::flaw::{Flaw, Format};
 
@@ -16,11 +15,6 @@ const STRING: u32 = 8;
 const ARRAY: u32 = 9;
 /// Arrays may hold arrays, though llama.cpp reads none that do.
 const DEEPEST: u32 = 16;
-
-pub fn is_start(head: &[u8]) -> bool {
-    let version = head.strip_prefix(b"GGUF");
-    matches!(version, Some([1..=3, 0, 0, 0, ..] | [0, 0, 0, 3, ..]))
-}
 
 pub fn check(file: &File, size: u64) -> Result<(), Flaw> {
     let mut header = Header {

@@ -107,10 +107,11 @@ pub fn check(file: &File, name: &[u8], size: u64) -> Result<(), Flaw> {
 }
 
 fn format_of(head: &[u8]) -> Option<Format> {
-    match head {
-        _ if gguf::is_start(head) => Some(Format::Gguf),
-        _ if parquet::is_start(head) => Some(Format::Parquet),
-        _ if head.starts_with(zip::START) => Some(Format::Zip),
+    match head.split_at_checked(4)? {
+        (b"GGUF", [1..=3, 0, 0, 0, ..] | [0, 0, 0, 3, ..]) => Some(Format::Gguf),
+        // Text can begin with the magic too, but not with the first byte of a page's header next.
+        (b"PAR1", [0x15, ..]) => Some(Format::Parquet),
+        (zip::START, _) => Some(Format::Zip),
         _ => None,
     }
 }

@@ -8,11 +8,6 @@ use crate::dataset::flaw::{Flaw, Format};
 /// The second is for a file whose footer is encrypted.
 const MAGICS: [&[u8]; 2] = [b"PAR1", b"PARE"];
 
-/// Text can begin with the magic too, but not with the first byte of a page's header after it.
-pub fn is_start(head: &[u8]) -> bool {
-    head.starts_with(b"PAR1\x15")
-}
-
 pub fn check(file: &File, head: &[u8], size: u64) -> Result<(), Flaw> {
     let Some(magic) = MAGICS.into_iter().find(|magic| head.starts_with(magic)) else {
         return Err(Flaw::BadHeader(Format::Parquet));

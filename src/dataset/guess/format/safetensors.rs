@@ -4,13 +4,14 @@ use std::cmp::Ordering;
 use std::fs::File;
 use std::io::{BufReader, Read};
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::dataset::flaw::{Flaw, Format};
 use crate::list::json::{Error, Json};
 
 const INVALID: Flaw = Flaw::BadHeader(Format::Safetensors);
-/// The format's own limit.
+/// The format's own limit. A GGUF header with a large vocabulary is a tenth of it.
 pub const LONGEST_HEADER: u64 = 100_000_000;
 /// The format itself nests three deep.
 const DEEPEST: u32 = 64;
@@ -47,8 +48,8 @@ fn end_of_tensors(mut json: Json<impl Read>) -> Result<u64, Error> {
         if name == "__metadata__" {
             json.skip()?;
         } else {
-            let its_end = json.read::<Value>()?["data_offsets"][1].as_u64();
-            end = end.max(its_end.ok_or(Error::Unexpected)?);
+            let offsets = <[u64; 2]>::deserialize(&json.read::<Value>()?["data_offsets"]);
+            end = end.max(offsets.or(Err(Error::Unexpected))?[1]);
         }
     }
     Ok(end)

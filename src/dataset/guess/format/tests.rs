@@ -71,6 +71,14 @@ fn a_safetensors_header_may_have_long_metadata_but_not_long_names_or_deep_nestin
     ] {
         assert_eq!(with_header(header), Err(Flaw::HeaderPastLimit));
     }
+    let with_offsets = |offsets| with_header(format!(r#"{{"a": {{"data_offsets": {offsets}}}}}"#));
+    assert_eq!(with_offsets("[0, 0]"), Ok(()));
+    for offsets in ["[null, 0]", "[0, 0, 0]", "[0]"] {
+        assert_eq!(
+            with_offsets(offsets),
+            Err(Flaw::BadHeader(Format::Safetensors))
+        );
+    }
 }
 
 #[test]
