@@ -81,7 +81,7 @@ impl<'a> Builder<'a> {
     }
 
     pub fn is_untouched(&self) -> bool {
-        self.list.len() == 0 && !self.choice.has_passed_over()
+        self.list.len() == 0 && !self.choice.has_passed_over
     }
 
     /// For a name that was typed, or written on Windows. It stands for `meant` with `/` for each
@@ -181,7 +181,7 @@ impl<'a> Builder<'a> {
 
     pub fn finish(mut self) -> Result<List, Problem> {
         match (self.list.len(), self.choice.missed_weights()) {
-            (0, _) if self.choice.has_passed_over() => Err(Problem::NothingChosen),
+            (0, _) if self.choice.has_passed_over => Err(Problem::NothingChosen),
             (0, _) => Err(Problem::Empty),
             (_, Some(cause)) => Err(cause.into()),
             (_, None) => {

@@ -30,7 +30,8 @@ pub struct Choice {
     /// The extension of the first weights that were offered.
     weights: Option<&'static str>,
     includes_weights: bool,
-    has_passed_over: bool,
+    /// Some path was offered and not chosen.
+    pub has_passed_over: bool,
 }
 
 impl Choice {
@@ -63,10 +64,6 @@ impl Choice {
         let is_chosen = is_included && !matches(&self.exclude, path);
         self.has_passed_over |= !is_chosen;
         is_chosen
-    }
-
-    pub fn has_passed_over(&self) -> bool {
-        self.has_passed_over
     }
 
     /// Says so if `include` asks for weights, and those that were offered are all of another kind.

@@ -7,7 +7,7 @@ use super::plan::Found;
 use crate::dataset::guess::{Becomes, Group, Summary, Temporary};
 use crate::dataset::ledger::{Ledger, Now, Proof, SMALL_FILE};
 use crate::dataset::source::Location;
-use crate::dataset::verify::{Opened, PROBE_EVERY, Reader, Trust, Verifier, is_cached};
+use crate::dataset::verify::{Opened, Reader, Trust, Verifier, is_cached};
 use crate::list::{List, path};
 
 /// For this long, a scan hashes new small files as it meets them, which halves their system calls.
@@ -23,8 +23,8 @@ pub struct Listed<'a> {
     /// Files are mostly downloaded in their list's order, and so are met in that order by inode.
     next_entry: usize,
     scan_began: Instant,
-    /// Until the batch proves cold: the queue has more threads to wait for the disk.
-    reads_on_sight: bool,
+    /// Its first file settles it for a batch. If that is cold, the queue has more threads to wait.
+    reads_on_sight: Option<bool>,
     reader: Reader,
 }
 
@@ -37,14 +37,14 @@ impl<'a> Listed<'a> {
             now: verifier.ledger.now(),
             next_entry: 0,
             scan_began,
-            reads_on_sight: false,
+            reads_on_sight: None,
             reader: Reader::default(),
         }
     }
 
     pub fn begin_batch(&mut self) {
         self.now = self.ledger.now();
-        self.reads_on_sight = self.scan_began.elapsed() < READ_ON_SIGHT_FOR;
+        self.reads_on_sight = None;
     }
 
     pub fn find(&mut self, path: &[u8]) -> Option<usize> {
@@ -54,7 +54,7 @@ impl<'a> Listed<'a> {
     }
 
     pub fn wants_open(&self, index: usize) -> bool {
-        self.reads_on_sight && self.ledger.slot(index).is_new()
+        self.reads_on_sight != Some(false) && self.ledger.slot(index).is_new()
     }
 
     pub fn take(&mut self, found: &Found, trusts_times: bool, summary: &mut Summary) {
@@ -71,11 +71,11 @@ impl<'a> Listed<'a> {
             let Some(file) = &found.opened else { return };
             let (now, _) = self.now;
             let is_settled = stat.ctime < now && stat.rest_of_tick(now).is_zero();
-            let is_probed = summary.names.is_multiple_of(PROBE_EVERY);
             let (began, carry_on) = (Instant::now(), &|_| true);
-            self.reads_on_sight = began - self.scan_began < READ_ON_SIGHT_FOR
-                && !(is_probed && is_cached(file, 0) == Some(false));
-            if stat.size <= SMALL_FILE && is_settled && self.reads_on_sight {
+            let is_warm = || is_cached(file, 0) != Some(false);
+            let reads = self.reads_on_sight.get_or_insert_with(is_warm);
+            *reads &= began - self.scan_began < READ_ON_SIGHT_FOR;
+            if *reads && stat.size <= SMALL_FILE && is_settled {
                 self.verifier.read_now(
                     index,
                     Opened {

@@ -125,7 +125,7 @@ impl tree::Visitor for Visitor<'_> {
             }
             self.unreachable(path, fault, scope);
         });
-        let found = Found {
+        let mut found = Found {
             stat: stat.ok()?,
             opened,
             dir: &folder.dir,
@@ -139,7 +139,7 @@ impl tree::Visitor for Visitor<'_> {
         match found.stat.kind {
             FileType::Directory => return Some(self.subfolder(&found)),
             FileType::Symlink => return self.follow_link(found),
-            _ => self.take_file(found),
+            _ => self.take_file(&mut found),
         }
         None
     }
@@ -233,14 +233,14 @@ impl Visitor<'_> {
             // A link is made once its file is whole, and no event tells of that file.
             listed.ledger.notify(link.path, Notice::Placed);
         }
-        let file = Found {
+        let mut file = Found {
             dir: &target.dir,
             name: name.as_bytes(),
             stat: target.stat,
             is_alias,
             ..link
         };
-        self.take_file(file);
+        self.take_file(&mut file);
         None
     }
 
@@ -255,12 +255,12 @@ impl Visitor<'_> {
         }
     }
 
-    fn take_file(&mut self, mut found: Found) {
+    fn take_file(&mut self, found: &mut Found) {
         if self.note_filesystem(found.dir, &found.stat) == Filesystem::Memory {
-            measure_filling(&mut found, &mut self.summary);
+            measure_filling(found, &mut self.summary);
         }
-        count(&found, self.plan, &mut self.summary);
-        self.verify(&found);
+        count(found, self.plan, &mut self.summary);
+        self.verify(found);
     }
 
     fn verify(&mut self, found: &Found) {

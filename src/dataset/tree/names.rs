@@ -1,6 +1,6 @@
 //! Reads the names in one directory.
 
-use std::ffi::CString;
+use std::ffi::CStr;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
@@ -11,22 +11,26 @@ use crate::fs::resolve::{Dir, Fault};
 /// Holds a thousand names or so. Threads share a large directory in batches of this size.
 const LISTING_BUFFER: usize = 64 * 1024;
 
-/// With its inode before it, and its kind after.
-type Name = (u64, CString, FileType);
-
-/// The next names in `dir`, or `None` at its end.
-pub fn next_batch(dir: &Dir) -> Result<Option<Vec<Name>>, Fault> {
+/// The next names in `dir`, or `None` at its end. They are kept in `names`, end to end.
+pub fn next_batch<'a>(
+    dir: &Dir,
+    names: &'a mut Vec<u8>,
+) -> Result<Option<impl Iterator<Item = (&'a CStr, FileType)> + use<'a>>, Fault> {
     let mut buffer = [MaybeUninit::uninit(); LISTING_BUFFER];
     let (mut listing, mut batch) = (RawDir::new(&dir.fd, &mut buffer), Vec::new());
     while let Some(entry) = listing.next().transpose()? {
         if ![c".", c".."].contains(&entry.file_name()) {
-            batch.push((entry.ino(), entry.file_name().into(), entry.file_type()));
+            batch.push((entry.ino(), names.len() as u32, entry.file_type()));
+            names.extend_from_slice(entry.file_name().to_bytes_with_nul());
         }
         if listing.is_buffer_empty() {
             // Names come in the order of their hashes. By inode, neighbours are near each other
             // both on disk and in the kernel's memory.
             batch.sort_unstable_by_key(|&(inode, ..)| inode);
-            return Ok(Some(batch));
+            let name = |at| CStr::from_bytes_until_nul(&names[at as usize..]).unwrap_or_default();
+            return Ok(Some(
+                batch.into_iter().map(move |(_, at, kind)| (name(at), kind)),
+            ));
         }
     }
     Ok(None)
@@ -34,7 +38,7 @@ pub fn next_batch(dir: &Dir) -> Result<Option<Vec<Name>>, Fault> {
 
 /// Ends early if the directory cannot be read to its end.
 pub fn names_in(dir: &Arc<Dir>) -> Result<impl Iterator<Item = Vec<u8>> + use<>, Fault> {
-    let dir = dir.open_to_list(".".as_ref())?;
-    let batches = std::iter::from_fn(move || next_batch(&dir).ok()?);
-    Ok(batches.flatten().map(|(_, name, _)| name.into_bytes()))
+    let entries = rustix::fs::Dir::read_from(&dir.open_to_list(".".as_ref())?.fd)?;
+    let names = (entries.flatten()).map(|it| it.file_name().to_bytes().to_vec());
+    Ok(names.filter(|name| !matches!(&name[..], b"." | b"..")))
 }

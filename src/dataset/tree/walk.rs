@@ -136,17 +136,18 @@ fn list<V: Visitor>(
             return Ok(());
         }
     }
-    let Some(batch) = next_batch(&folder.dir)? else {
+    let mut names = Vec::new();
+    let Some(batch) = next_batch(&folder.dir, &mut names)? else {
         return visitor.leave(folder);
     };
     push(folder.clone(), visitor);
     let mut path = folder.path.clone();
     path.extend((!path.is_empty()).then_some(b'/'));
     let prefix = path.len();
-    for (_, name, kind) in batch {
+    for (name, kind) in batch {
         path.truncate(prefix);
         path.extend_from_slice(name.to_bytes());
-        if let Some(inner) = visitor.visit(folder, &name, &path, kind) {
+        if let Some(inner) = visitor.visit(folder, name, &path, kind) {
             push(inner, visitor);
         }
     }

@@ -10,4 +10,4 @@ mod tests;
 
 pub use growing::Trust;
 pub use queue::{Listed, STUCK_AFTER, Verifier};
-pub use read::{Opened, PROBE_EVERY, Reader, is_cached};
+pub use read::{Opened, Reader, is_cached};

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::growing::{Growing, Trust};
 use super::hash::hash;
-use super::read::{Opened, PROBE_EVERY, Reader, is_cached};
+use super::read::{Opened, Reader, is_cached};
 use crate::dataset::context::Context;
 use crate::dataset::flaw::{Finding, Flaw};
 use crate::dataset::guess::format;
@@ -25,6 +25,8 @@ pub const STUCK_AFTER: Duration = Duration::from_secs(60);
 /// Small files that are not cached leave a thread waiting for the disk most of the time, so they
 /// get up to this many however few cores there are.
 const THREADS_FOR_COLD_FILES: usize = 16;
+/// One in so many small files is asked whether it is cached.
+const PROBE_EVERY: usize = 16;
 
 pub struct Verifier {
     pub ledger: Arc<Ledger>,
@@ -167,7 +169,7 @@ impl Verifier {
             _ => return Finding::Interrupted,
         };
         if stat.size <= SMALL_FILE
-            && (index as u64).is_multiple_of(PROBE_EVERY)
+            && index.is_multiple_of(PROBE_EVERY)
             && is_cached(&file, 0) != Some(true)
         {
             self.add_threads(&mut lock(&self.backlog), THREADS_FOR_COLD_FILES);

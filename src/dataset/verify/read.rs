@@ -18,8 +18,6 @@ use crate::fs::stat::Stat;
 /// Large enough that system calls cost little, small enough to stay in the processor's cache.
 pub const PIECE: u64 = 128 * 1024;
 const PAGE: usize = 4096;
-/// Of a run of small files, one in so many is asked whether it [`is_cached`].
-pub const PROBE_EVERY: u64 = 16;
 /// How much is read between checks that the file has not changed, so little is read in vain.
 const STRETCH: u64 = 4 << 20;
 

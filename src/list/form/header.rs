@@ -1,7 +1,7 @@
 //! A table's header: which column has the path, the size and the checksum.
 
 use super::hints::{Hints, KNOWN, LOOKALIKES};
-use super::rows::Rows;
+use super::lines::Rows;
 use crate::digest::{Digest, Scheme};
 
 /// Titles of the path column, best first, in lower case with only letters and digits.

@@ -15,8 +15,8 @@ use crate::list::builder::{Builder, Entry};
 use crate::list::json::{Error, Json};
 use crate::list::problem::Problem;
 
-const MAX_DEPTH: u32 = 128;
-const TOO_LONG: &str = "it is longer than the limit of 16 KiB for a name, or 64 KiB for a value";
+const MAX_DEPTH: usize = 128;
+const TOO_LONG: &str = "it is longer than the limit of 16 KiB for a name, or 64 KiB for an entry";
 const DELIMITED: &str =
     "the listing leaves out what is in its folders; list again without `--delimiter`";
 const NEWER_TREE: &str =
@@ -55,7 +55,9 @@ fn read_document(json: &mut Json<impl Read>, builder: &mut Builder) -> Result<()
         read_members(json, builder)?;
     } else {
         let mut listing = Listing::default();
-        listing.read(json, builder)?;
+        while json.next()?.is_some() {
+            listing.add(json.read()?, builder)?;
+        }
         listing.finish(builder)?;
     }
     Ok(json.end()?)
@@ -76,17 +78,19 @@ fn read_members(json: &mut Json<impl Read>, builder: &mut Builder) -> Result<(),
             "Contents" => {
                 builder.await_prefix();
                 json.enter()?;
-                listing.read(json, builder)?;
+                while json.next()?.is_some() {
+                    listing.add(json.read()?, builder)?;
+                }
             }
             "Prefix" => listing.prefix = json.read()?,
             "NextToken" | "NextContinuationToken" | "NextMarker" => {
                 listing.is_cut_short |= json.read::<Option<IgnoredAny>>()?.is_some();
             }
             "IsTruncated" => listing.is_cut_short |= json.read::<bool>()?,
-            // Only null or an empty array reads as an array of no elements.
-            "CommonPrefixes" => match json.read::<Option<[IgnoredAny; 0]>>() {
-                Err(Error::Unexpected) => return Err(DELIMITED.into()),
-                none => drop(none?),
+            "CommonPrefixes" => match json.read::<Option<Vec<IgnoredAny>>>() {
+                Ok(folders) if folders.iter().all(Vec::is_empty) => {}
+                Ok(_) | Err(Error::TooLong) => return Err(DELIMITED.into()),
+                Err(error) => return Err(error.into()),
             },
             "format_version" => tree_version = Some(json.read::<u64>()?),
             "files" => {

@@ -8,7 +8,6 @@ mod lines;
 mod objects;
 mod oci;
 mod receipt;
-mod rows;
 mod table;
 mod unsupported;
 

@@ -1,24 +1,18 @@
 //! The listings of object stores: `aws s3api list-objects-v2`, `rclone lsjson` and
 //! `gcloud storage objects list`.
 
-use std::collections::BTreeMap;
-use std::io::Read;
-
 use serde_json::Value;
 
 use super::unsupported;
 use crate::digest::Digest;
 use crate::digest::Scheme::{self, Blake3, Crc32c, Md5, Sha1, Sha256, Sha512};
 use crate::list::builder::{Builder, Entry};
-use crate::list::json::Json;
 use crate::list::problem::Problem;
 
 const CUT_SHORT: &str = "the listing says that it was cut short; \
     list again without `--max-items`, `--max-keys` or `--no-paginate`";
 const NOT_RECURSIVE: &str = "the listing has folders, and nothing that is in them; \
     list again with `rclone lsjson -R --files-only --hash`";
-/// Only Cloud Storage has these.
-const GCS_KEYS: [&str; 5] = ["bucket", "md5_hash", "md5Hash", "crc32c_hash", "crc32c"];
 /// Strongest first.
 const RCLONE_HASHES: [Scheme; 5] = [Sha256, Blake3, Sha512, Sha1, Md5];
 
@@ -33,35 +27,42 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// Reads the array of its objects, which has been entered.
-    pub fn read(
-        &mut self,
-        json: &mut Json<impl Read>,
-        builder: &mut Builder,
-    ) -> Result<(), Problem> {
-        while json.next()?.is_some() {
-            let mut object = Object::default();
-            json.enter()?;
-            while let Some(key) = json.next()? {
-                object.read(&key, json)?;
-            }
-            self.add(object, builder)?;
-        }
-        Ok(())
-    }
-
-    fn add(&mut self, object: Object, builder: &mut Builder) -> Result<(), Problem> {
-        let path = object.path.or(object.gcs_name.filter(|_| object.is_gcs));
-        let path = path.ok_or(object.other_form.unwrap_or(unsupported::JSON))?;
-        let choice = &builder.options.choice;
+    /// Keys with a capital are the AWS CLI's and rclone's. gcloud has the API's own with `--raw`.
+    pub fn add(&mut self, object: Value, builder: &mut Builder) -> Result<(), Problem> {
+        let field = |keys: &[&str]| keys.iter().find_map(|key| object.get(key));
+        let text = |keys: &[&str]| field(keys).and_then(Value::as_str);
+        let (md5, crc32c) = (
+            field(&["md5_hash", "md5Hash"]),
+            field(&["crc32c_hash", "crc32c"]),
+        );
+        // Much other JSON has a `name` too.
+        let gcs_name = md5
+            .or(crc32c)
+            .or(field(&["bucket"]))
+            .and_then(|_| text(&["name"]));
+        let Some(path) = text(&["Key", "Path"]).or(gcs_name) else {
+            let mut keys = object.as_object().into_iter().flat_map(|it| it.keys());
+            let form = keys.find_map(|key| unsupported::by_json_key(key));
+            return Err(form.unwrap_or(unsupported::JSON).into());
+        };
         self.is_recursive |= path.contains('/');
-        self.has_folder |= object.is_folder && choice.reaches_into(&format!("{path}/"));
-        if object.is_folder || object.is_replaced || path.ends_with('/') {
+        if object["IsDir"] == true {
+            self.has_folder |= builder.options.choice.reaches_into(&format!("{path}/"));
             return Ok(());
         }
-        let mut entry = Entry::new(path.as_bytes(), object.size, object.digest);
-        if object.is_packed {
-            (entry.min_size, entry.digest) = (least_unpacked(entry.size.take()), None);
+        if path.ends_with('/') || text(&["noncurrent_time", "timeDeleted"]).is_some() {
+            return Ok(());
+        }
+        let size = field(&["Size", "size"]).map_or(Ok(None), parse_size)?;
+        let mut entry = Entry::new(path.as_bytes(), size, None);
+        if let Some(tag) = text(&["ETag"]) {
+            entry.digest = Digest::etag(tag.as_bytes());
+        } else if text(&["content_encoding", "contentEncoding"]) == Some("gzip") {
+            // It is unpacked on the way down, and the listing describes the packed bytes.
+            entry.min_size = least_unpacked(entry.size.take());
+        } else {
+            let rclone = RCLONE_HASHES.map(|it| (it, object["Hashes"].get(it.tag())));
+            entry.digest = first_of(rclone.into_iter().chain([(Md5, md5), (Crc32c, crc32c)]))?;
         }
         builder.add(entry)
     }
@@ -76,49 +77,6 @@ impl Listing {
             let folder = prefix.rsplit_once('/').map_or("", |(folder, _)| folder);
             builder.apply_prefix(folder.as_bytes())
         }
-    }
-}
-
-/// One element of a listing.
-#[derive(Default)]
-struct Object {
-    path: Option<String>,
-    /// Much other JSON has a `name` too.
-    gcs_name: Option<String>,
-    is_gcs: bool,
-    size: Option<u64>,
-    digest: Option<Digest>,
-    is_folder: bool,
-    /// It is unpacked on the way down, and the listing describes the packed bytes.
-    is_packed: bool,
-    is_replaced: bool,
-    other_form: Option<&'static str>,
-}
-
-impl Object {
-    /// Keys with a capital are the AWS CLI's and rclone's. gcloud has the API's own with `--raw`.
-    fn read(&mut self, key: &str, json: &mut Json<impl Read>) -> Result<(), Problem> {
-        self.is_gcs |= GCS_KEYS.contains(&key);
-        let mut text = || json.read::<Option<String>>();
-        match key {
-            "Key" | "Path" => self.path = text()?,
-            "name" => self.gcs_name = text()?,
-            "Size" | "size" => self.size = parse_size(&json.read()?)?,
-            "IsDir" => self.is_folder = json.read()?,
-            "ETag" => self.digest = text()?.and_then(|tag| Digest::etag(tag.as_bytes())),
-            "Hashes" => self.digest = strongest(json.read::<Option<_>>()?.unwrap_or_default())?,
-            "md5_hash" | "md5Hash" => self.digest = digest(Md5, text()?)?.or(self.digest),
-            "crc32c_hash" | "crc32c" => self.digest = self.digest.or(digest(Crc32c, text()?)?),
-            "content_encoding" | "contentEncoding" => {
-                self.is_packed = text()?.is_some_and(|it| it == "gzip")
-            }
-            "noncurrent_time" | "timeDeleted" => self.is_replaced = text()?.is_some(),
-            _ => {
-                self.other_form = self.other_form.or(unsupported::by_json_key(key));
-                json.skip()?;
-            }
-        }
-        Ok(())
     }
 }
 
@@ -145,13 +103,15 @@ pub fn parse_size(size: &Value) -> Result<Option<u64>, &'static str> {
     Ok(whole.try_into().ok())
 }
 
-fn strongest(mut hashes: BTreeMap<String, Option<String>>) -> Result<Option<Digest>, String> {
-    let given = |it: Scheme| digest(it, hashes.remove(it.name())?).transpose();
-    RCLONE_HASHES.into_iter().find_map(given).transpose()
-}
-
-fn digest(scheme: Scheme, text: Option<String>) -> Result<Option<Digest>, String> {
-    let text = text.filter(|text| !text.is_empty());
-    text.map(|text| Digest::hex_or_base64(scheme, text.as_bytes()))
-        .transpose()
+fn first_of<'a>(
+    mut hashes: impl Iterator<Item = (Scheme, Option<&'a Value>)>,
+) -> Result<Option<Digest>, String> {
+    let given = hashes.find_map(|(scheme, value)| {
+        let text = value.filter(|it| !it.is_null() && **it != "")?.as_str();
+        Some(Digest::hex_or_base64(
+            scheme,
+            text.unwrap_or_default().as_bytes(),
+        ))
+    });
+    given.transpose()
 }

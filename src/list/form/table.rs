@@ -4,8 +4,7 @@ use std::io::BufRead;
 
 use super::header::Header;
 use super::hints::Hints;
-use super::lines::Lines;
-use super::rows::Rows;
+use super::lines::{Lines, Rows};
 use crate::list::builder::{Builder, Entry};
 use crate::list::options::Keep;
 use crate::list::problem::Problem;

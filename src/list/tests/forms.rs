@@ -404,7 +404,7 @@ fn only_white_space_may_follow_json() {
 #[test]
 fn a_json_value_may_be_long_only_where_it_is_not_needed() {
     let long = "a".repeat(100_000);
-    let listing = format!(r#"[{{"Path": "a", "Size": null, "Metadata": "{long}"}}]"#);
+    let listing = format!(r#"{{"Note": "{long}", "Contents": [{{"Key": "a", "Size": null}}]}}"#);
     assert_eq!(entries("list", &listing), ["a -"]);
     assert_refused("list", &format!(r#"[{{"Path": "{long}"}}]"#), "16 KiB");
     let title = format!(

@@ -14,7 +14,7 @@ const INVALID: Flaw = Flaw::BadHeader(Format::Safetensors);
 /// The format's own limit. A GGUF header with a large vocabulary is a tenth of it.
 pub const LONGEST_HEADER: u64 = 100_000_000;
 /// The format itself nests three deep.
-const DEEPEST: u32 = 64;
+const DEEPEST: usize = 64;
 
 pub fn check(file: &File, size: u64) -> Result<(), Flaw> {
     let (mut file, mut prefix) = (BufReader::new(file), [0; 8]);
