@@ -117,8 +117,11 @@ pub struct Wanted {
 impl Wanted {
     /// One for each digest, as [`Hasher::new`] gives them for a file of `size` bytes.
     pub fn hashers(&self, size: u64) -> Option<Vec<Hasher>> {
-        let hasher = |it: &Digest| Hasher::new(it.scheme, size, self.part_size);
-        self.digests.iter().map(hasher).collect()
+        let mut hashers = Vec::with_capacity(self.digests.len());
+        for digest in &self.digests {
+            hashers.push(Hasher::new(digest.scheme, size, self.part_size)?);
+        }
+        Some(hashers)
     }
 
     /// The scheme of the first digest that its hasher does not give.

@@ -1,7 +1,8 @@
 //! A list in memory: the files that must be there, and what is expected of each.
 
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
 
+use foldhash::quality::RandomState;
 use hashbrown::HashTable;
 
 use super::expected::Expected;
@@ -18,7 +19,7 @@ pub struct List {
     /// One for each path.
     records: Vec<Record>,
     index: HashTable<u32>,
-    /// Keyed, as the paths are not ours.
+    /// Seeded at random, as the paths are not ours.
     hasher: RandomState,
     /// How many entries have a checksum.
     pub checksummed: usize,

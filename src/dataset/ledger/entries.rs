@@ -2,9 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
+
+use foldhash::quality::RandomState;
 
 use super::slot::{Notice, Proof, Sighting, Slot, Stamp, Tenths, tenths};
 use crate::dataset::flaw::{Finding, Flaw};
@@ -16,8 +18,8 @@ use crate::list::List;
 use crate::list::receipt::{self, Metadata};
 use crate::model;
 
-/// Keyed, as the files are not ours.
-static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+/// Seeded at random, as the files are not ours. No stamp is ever shown or stored.
+static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 const SIZE_CLASS: u64 = 16 << 20;
 
 /// One reading of both clocks, shared by a batch of files.
@@ -121,8 +123,7 @@ impl Ledger {
 
     /// The device is left out, as its number may change with a reboot.
     pub fn stamp(&self, index: usize, size: u64, file: Metadata) -> Stamp {
-        // An array is hashed in one piece.
-        let file = [size, file.inode, file.mtime as u64, file.ctime as u64];
+        let file = (size, file.inode, file.mtime, file.ctime);
         // The name says which format to expect.
         let name = (self.proof(index) == Proof::Format).then(|| self.list.path(index));
         KEY.hash_one((file, self.list.expected(index), name))
@@ -190,12 +191,12 @@ impl Ledger {
         due
     }
 
-    /// Records what `read` finds, unless the file is no longer due or another thread has it. `read`
-    /// is given the file's stamp, and whether it has been read with that before.
-    pub fn read(&self, index: usize, read: impl FnOnce(Stamp, bool) -> Finding) {
+    /// Records what `read` finds and when, unless the file is no longer due or another thread has
+    /// it. `read` is given the file's stamp, and whether it has been read with that before.
+    pub fn read(&self, index: usize, read: impl FnOnce(Stamp, bool) -> (Finding, Now)) {
         let begun = self.slot(index).begin_read();
         if let Some((stamp, is_retry)) = begun {
-            let (finding, now) = (read(stamp, is_retry), tenths(self.epoch.elapsed()));
+            let (finding, (_, now)) = read(stamp, is_retry);
             self.slot(index).end_read(stamp, finding, now);
         }
     }

@@ -25,7 +25,7 @@ const CLOSES_TO_DOUBT: u8 = 2;
 /// A file whose mode or links change during so many reads in a row may never be proved.
 const TOUCHES_TO_FAIL: u8 = 16;
 
-/// A keyed hash of a file's metadata and of what the list expects of it.
+/// A hash of a file's metadata and of what the list expects of it.
 ///
 /// A fraction of their size, and the same wherever the file is linked or listed.
 pub type Stamp = u64;

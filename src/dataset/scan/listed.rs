@@ -76,8 +76,7 @@ impl<'a> Listed<'a> {
             let reads = self.reads_on_sight.get_or_insert_with(is_warm);
             *reads &= began - self.scan_began < READ_ON_SIGHT_FOR;
             if *reads && stat.size <= SMALL_FILE && is_settled {
-                self.verifier.read_now(
-                    index,
+                let (opened, reader) = (
                     Opened {
                         file,
                         stat,
@@ -85,6 +84,7 @@ impl<'a> Listed<'a> {
                     },
                     &mut self.reader,
                 );
+                self.verifier.read_now(index, opened, reader, self.now);
                 summary.note_reading(found.path, began);
             }
         } else if self.location.context.spec.append_only

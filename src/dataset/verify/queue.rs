@@ -13,7 +13,7 @@ use super::read::{Opened, Reader, is_cached};
 use crate::dataset::context::Context;
 use crate::dataset::flaw::{Finding, Flaw};
 use crate::dataset::guess::format;
-use crate::dataset::ledger::{Due, Ledger, Proof, SMALL_FILE, Stamp, Tally, tenths};
+use crate::dataset::ledger::{Due, Ledger, Now, Proof, SMALL_FILE, Stamp, Tally, tenths};
 use crate::dataset::tree::Filesystem;
 use crate::digest::Wanted;
 use crate::fs::resolve::{Dir, Finder};
@@ -130,7 +130,7 @@ impl Verifier {
             self.ledger.read(index, |stamp, is_retry| {
                 let finding = self.open_and_examine(index, stamp, is_retry, finder, &mut reader);
                 self.count_read(is_retry);
-                finding
+                (finding, self.ledger.now())
             });
         }
     }
@@ -201,8 +201,8 @@ impl Verifier {
     }
 
     /// Reads a file that is due and already open, on this thread. A later scan must find it unchanged.
-    pub fn read_now(&self, index: usize, opened: Opened, reader: &mut Reader) {
-        (self.ledger).read(index, |_, _| self.examine(index, opened, reader));
+    pub fn read_now(&self, index: usize, opened: Opened, reader: &mut Reader, now: Now) {
+        (self.ledger).read(index, |_, _| (self.examine(index, opened, reader), now));
     }
 
     /// Every listed file is read here: by its format, by the rest of a running hash, or in full.
