@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::context::Context;
+use super::flaw::Reason;
 use super::guess::{Group, History, Inspector};
 use super::ledger::{Heritage, Keeper, Ledger};
 use super::listing::Listing;
-use super::reason::Reason;
 use super::scan::{Plan, scan};
 use super::schedule::{Phase, Schedule};
 use super::source::{Location, find_misnamed};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::flaw::Reason;
 use super::ledger::{Heritage, Ledger};
-use super::reason::Reason;
 use super::source::{Location, Source};
 use super::verdict::{OPEN_LIST_QUIET, Writing};
 use super::verify::Verifier;

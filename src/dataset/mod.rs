@@ -21,7 +21,6 @@ pub mod guess;
 mod ledger;
 mod listing;
 mod monitor;
-mod reason;
 mod scan;
 mod schedule;
 mod source;

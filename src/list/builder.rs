@@ -55,7 +55,7 @@ pub struct Builder<'a> {
     pub options: &'a Options<'a>,
     pub spellings: &'a mut Spellings,
     pub list: List,
-    choice: Choice,
+    pub choice: Choice,
     /// Paths are kept whole and unfiltered until the listing has named its prefix.
     awaits_prefix: bool,
     path: Vec<u8>,
@@ -78,10 +78,6 @@ impl<'a> Builder<'a> {
             path: Vec::new(),
             packed: Vec::new(),
         }
-    }
-
-    pub fn is_untouched(&self) -> bool {
-        self.list.len() == 0 && !self.choice.has_passed_over
     }
 
     /// For a name that was typed, or written on Windows. It stands for `meant` with `/` for each

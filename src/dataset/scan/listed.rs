@@ -23,7 +23,7 @@ pub struct Listed<'a> {
     /// Files are mostly downloaded in their list's order, and so are met in that order by inode.
     next_entry: usize,
     scan_began: Instant,
-    /// Its first file settles it for a batch. If that is cold, the queue has more threads to wait.
+    /// Not for a batch whose first file is cold: the queue has more threads to wait for the disk.
     reads_on_sight: Option<bool>,
     reader: Reader,
 }

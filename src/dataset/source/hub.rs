@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::dataset::context::Context;
-use crate::dataset::reason::Reason;
+use crate::dataset::flaw::Reason;
 use crate::dataset::tree::names_in;
 use crate::fs::resolve::{Dir, Fault, Resolver, Target, as_bytes, as_path};
 use crate::gate::kind::dataset::{HuggingFace, RepoType, is_commit};

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use super::hub;
 use crate::dataset::context::Context;
-use crate::dataset::flaw::Flaw;
-use crate::dataset::reason::Reason;
+use crate::dataset::flaw::{Flaw, Reason};
 use crate::fs::resolve::{Dir, Fault, Finder, Resolver, Target, as_bytes, as_path};
 use crate::fs::stat::{FileId, Identity, Stat, WallTime};
 use crate::gate::kind::dataset::List;

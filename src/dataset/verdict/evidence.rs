@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
+use crate::dataset::flaw::Reason;
 use crate::dataset::guess::{History, Inspection, Summary};
-use crate::dataset::reason::Reason;
 use crate::dataset::source::Version;
-use crate::dataset::verify::Listed;
+use crate::dataset::verify::Status;
 use crate::fs::stat::WallTime;
 use crate::gate::kind::dataset::Dataset;
 
@@ -13,7 +13,7 @@ pub struct Evidence<'a> {
     pub spec: &'a Dataset,
     pub scan: &'a Scan,
     /// With a list that could be read.
-    pub listed: Option<Listed<'a>>,
+    pub listed: Option<Status<'a>>,
     /// The time at which quiet times are measured.
     pub moment: Instant,
     pub has_passed: bool,

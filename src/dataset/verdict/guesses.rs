@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::evidence::{Evidence, Writing};
 use super::reasons::Reasons;
+use crate::dataset::flaw::Reason;
 use crate::dataset::guess::Group;
-use crate::dataset::reason::Reason;
 use crate::gate::kind::dataset::Verify;
 use crate::human;
 use crate::model::Outcome;

@@ -2,10 +2,9 @@
 
 use super::evidence::Evidence;
 use super::reasons::Reasons;
-use crate::dataset::flaw::Flaw;
+use crate::dataset::flaw::{Flaw, Reason};
 use crate::dataset::ledger::{Example, State};
-use crate::dataset::reason::Reason;
-use crate::dataset::verify::{Listed, STUCK_AFTER};
+use crate::dataset::verify::{STUCK_AFTER, Status};
 use crate::digest::Scheme;
 use crate::gate::kind::dataset::Verify;
 use crate::human;
@@ -15,8 +14,8 @@ const ENCRYPTED: &str = "objects encrypted with SSE-KMS or SSE-C need `verify: s
 const NO_GLOBS: &str =
     "if the download leaves files out, give its globs to `include` and `exclude`";
 
-pub fn apply(evidence: &Evidence, listed: &Listed, reasons: &mut Reasons) {
-    let (spec, Listed { ledger, tally, .. }) = (evidence.spec, listed);
+pub fn apply(evidence: &Evidence, listed: &Status, reasons: &mut Reasons) {
+    let (spec, Status { ledger, tally, .. }) = (evidence.spec, listed);
     let name = |index| human::name(ledger.list.path(index));
     if let (Verify::Strict, Some(first)) = (spec.verify, ledger.first_weak.map(name)) {
         let others = and_others(ledger.proof.size + ledger.proof.name);
@@ -62,7 +61,7 @@ pub fn and_others(count: u64) -> String {
     }
 }
 
-fn describe(evidence: &Evidence, listed: &Listed, file: Example) -> Reason {
+fn describe(evidence: &Evidence, listed: &Status, file: Example) -> Reason {
     let list = &listed.ledger.list;
     let (path, expected) = (list.path(file.index), list.expected(file.index));
     let name = human::name(path);
@@ -100,7 +99,7 @@ fn oddity(path: &[u8]) -> &'static str {
 }
 
 /// `verify: size` would release a damaged file, so it is advised only while no ETag is any good.
-fn etag_advice(flaw: Flaw, Listed { ledger, tally, .. }: &Listed) -> String {
+fn etag_advice(flaw: Flaw, Status { ledger, tally, .. }: &Status) -> String {
     let advice = match flaw {
         Flaw::Mismatch(Scheme::ETag { parts: 2.. }) => {
             "; an upload in unusual parts needs `partSize`"

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::progress::Report;
-use crate::dataset::reason::Reason;
+use crate::dataset::flaw::Reason;
 use crate::fs::stat::WallTime;
 use crate::model::{Outcome, Proof, Verdict};
 

@@ -4,7 +4,7 @@ use super::evidence::Evidence;
 use super::guesses;
 use super::listed::{self, and_others};
 use super::reasons::Reasons;
-use crate::dataset::reason::Reason;
+use crate::dataset::flaw::Reason;
 use crate::fs::resolve::as_bytes;
 use crate::human;
 use crate::model::Proof;

@@ -9,5 +9,5 @@ mod running;
 mod tests;
 
 pub use growing::Trust;
-pub use queue::{Listed, STUCK_AFTER, Verifier};
+pub use queue::{STUCK_AFTER, Status, Verifier};
 pub use read::{Opened, Reader, is_cached};

@@ -51,7 +51,7 @@ struct Backlog {
 }
 
 /// How the listed files stand.
-pub struct Listed<'a> {
+pub struct Status<'a> {
     pub ledger: &'a Ledger,
     pub tally: Tally,
     /// Hashed so far, of the files being read now.
@@ -87,11 +87,11 @@ impl Verifier {
         self.is_replaced.load(Relaxed) || self.context.control.is_stopped()
     }
 
-    pub fn status(&self) -> Listed<'_> {
+    pub fn status(&self) -> Status<'_> {
         let tally = self.ledger.tally();
         let (backlog, (_, now)) = (lock(&self.backlog), self.ledger.now());
         let is_still = now - self.moved_at.load(Relaxed) >= tenths(STUCK_AFTER);
-        Listed {
+        Status {
             ledger: &self.ledger,
             tally,
             bytes_in_flight: self.in_flight.load(Relaxed),
@@ -184,15 +184,12 @@ impl Verifier {
             self.count_read(is_retry);
             !self.is_stopped()
         };
-        let finding = self.examine(
-            index,
-            Opened {
-                file,
-                stat,
-                carry_on,
-            },
-            reader,
-        );
+        let opened = Opened {
+            file,
+            stat,
+            carry_on,
+        };
+        let finding = self.examine(index, opened, reader);
         self.in_flight.fetch_sub(hashed.into_inner(), Relaxed);
         match stat.still_describes(file) {
             true => finding,
@@ -213,9 +210,12 @@ impl Verifier {
             return checked.map_or_else(Finding::Flawed, |()| Finding::Whole);
         }
         let wanted = self.wanted(index);
-        let rest = (size > SMALL_FILE).then(|| self.growing.finish(opened, &wanted, reader));
-        rest.flatten()
-            .unwrap_or_else(|| hash(opened, &wanted, reader))
+        if size > SMALL_FILE
+            && let Some(finding) = self.growing.finish(opened, &wanted, reader)
+        {
+            return finding;
+        }
+        hash(opened, &wanted, reader)
     }
 
     /// Hashes `name` in `dir` as it grows into the entry `index`.

@@ -1,6 +1,6 @@
 //! A table's header: which column has the path, the size and the checksum.
 
-use super::hints::{Hints, KNOWN, LOOKALIKES};
+use super::hints::{Hints, LOOKALIKES};
 use super::lines::Rows;
 use crate::digest::{Digest, Scheme};
 
@@ -42,7 +42,7 @@ pub struct Header {
     /// Best first. With no scheme, the `algorithm` column or the cell itself tells it.
     digests: Vec<(usize, Option<Scheme>)>,
     /// The algorithm of the only checksum column, if it is not supported.
-    other_checksum: Option<&'static str>,
+    pub other_checksum: Option<&'static str>,
     algorithm: Option<usize>,
     kind: Option<usize>,
     /// It is a manifest of the Genomic Data Commons, whose client saves a file as `ID/FILENAME`.
@@ -94,15 +94,6 @@ impl Header {
 
     pub fn describes_files(&self) -> bool {
         self.size.is_some() || !self.digests.is_empty() || self.other_checksum.is_some()
-    }
-
-    /// Whoever made a table with checksums expects them to be used.
-    pub fn unusable_checksum(&self) -> Option<String> {
-        let name = self.other_checksum?;
-        Some(format!(
-            "its checksums are {name}, which is not supported; \
-             add a column of {KNOWN}, or set `verify: size`"
-        ))
     }
 
     /// The last column that is read. A row that ends before it was cut short.

@@ -22,7 +22,15 @@ const DELIMITED: &str =
 const NEWER_TREE: &str =
     "its `format_version` is not 1; upgrade nodegate, or use an older Hugging Face client";
 
-pub fn is_index_name(file_name: &str) -> bool {
+pub fn recognises(head: &[u8], file_name: &str) -> bool {
+    match head.trim_ascii_start() {
+        // A table's title may be in brackets.
+        [b'[', next, ..] if next.is_ascii_alphabetic() => is_index_name(file_name),
+        text => matches!(text, [b'[' | b'{', ..]) || is_index_name(file_name),
+    }
+}
+
+fn is_index_name(file_name: &str) -> bool {
     file_name.to_ascii_lowercase().ends_with(".index.json")
 }
 
@@ -113,7 +121,8 @@ fn read_members(json: &mut Json<impl Read>, builder: &mut Builder) -> Result<(),
             }
         }
     }
-    if let Some(form) = other_form.filter(|_| builder.is_untouched()) {
+    let has_entries = builder.list.len() > 0 || builder.choice.has_passed_over;
+    if let Some(form) = other_form.filter(|_| !has_entries) {
         return Err(form.into());
     }
     listing.finish(builder)?;

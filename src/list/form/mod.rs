@@ -29,14 +29,6 @@ const HEAD: usize = 4 * MAX_LINE;
 /// How many lines of titles and notes may stand above a table's header.
 const MAX_TITLES: usize = 20;
 
-enum Form {
-    Receipt,
-    Json,
-    Checksums,
-    /// With the number of the header's line.
-    Table(Header, u64),
-}
-
 impl List {
     /// Whatever comes of it, read again for as long as [`Spellings::look`] says so.
     pub fn read(
@@ -54,35 +46,25 @@ impl List {
         let read = text.by_ref().take(HEAD as u64).read_to_end(&mut head);
         read.map_err(Problem::unreadable)?;
         let text = BufReader::with_capacity(HEAD, head.as_slice().chain(text));
-        match detect(&head, options.file_name)? {
-            Form::Receipt => receipt::read(text, &mut builder)?,
-            Form::Json => json::read(text, &mut builder)?,
-            Form::Checksums => checksums::read(Lines::new(text, &head), &mut builder)?,
-            Form::Table(header, number) => {
-                let mut lines = Lines::new(text, &head);
-                while lines.number < number && lines.next(&mut Vec::new())? {}
-                table::read(lines, &header, &mut builder)?;
-            }
+        if head.starts_with(MAGIC.as_bytes()) {
+            receipt::read(text, &mut builder)?;
+        } else if let Some(form) = unsupported::by_start(&head) {
+            return Err(Problem::Line(1, form.into()));
+        } else if json::recognises(&head, options.file_name) {
+            json::read(text, &mut builder)?;
+        } else if let Some((header, number)) = find_header(&head)? {
+            let mut lines = Lines::new(text, &head);
+            while lines.number < number && lines.next(&mut Vec::new())? {}
+            table::read(lines, &header, &mut builder)?;
+        } else {
+            checksums::read(Lines::new(text, &head), &mut builder)?;
         }
         builder.finish()
     }
 }
 
-fn detect(head: &[u8], file_name: &str) -> Result<Form, Problem> {
-    if head.starts_with(MAGIC.as_bytes()) {
-        return Ok(Form::Receipt);
-    }
-    if let Some(form) = unsupported::by_start(head) {
-        return Err(Problem::Line(1, form.into()));
-    }
-    let is_json = match head.trim_ascii_start() {
-        // A table's title may be in brackets.
-        [b'[', rest @ ..] => !rest.first().is_some_and(u8::is_ascii_alphabetic),
-        text => text.starts_with(b"{"),
-    };
-    if is_json || json::is_index_name(file_name) {
-        return Ok(Form::Json);
-    }
+/// A table's header, and the number of its line. `None` for what may be a checksum list.
+fn find_header(head: &[u8]) -> Result<Option<(Header, u64)>, Problem> {
     let (mut lines, mut line) = (Lines::new(head, head), Vec::new());
     let (mut titles, mut other_form, mut names_only) = (0, None, None);
     while titles <= MAX_TITLES && lines.next(&mut line)? {
@@ -99,10 +81,10 @@ fn detect(head: &[u8], file_name: &str) -> Result<Form, Problem> {
                 return Err(Problem::from("the table has a NUL byte in it").at(number));
             }
             if header.describes_files() {
-                return Ok(Form::Table(header, number));
+                return Ok(Some((header, number)));
             }
             // It may be a title, such as `File,,`, above the real header.
-            names_only.get_or_insert(Form::Table(header, number));
+            names_only.get_or_insert((header, number));
         }
         if titles == 0 {
             other_form = unsupported::by_first_line(text).map(|it| Problem::from(it).at(number));
@@ -110,8 +92,7 @@ fn detect(head: &[u8], file_name: &str) -> Result<Form, Problem> {
         titles += 1;
     }
     match (names_only, other_form) {
-        (Some(table), _) => Ok(table),
         (None, Some(problem)) => Err(problem),
-        (None, None) => Ok(Form::Checksums),
+        (header, _) => Ok(header),
     }
 }

@@ -3,7 +3,7 @@
 use std::io::BufRead;
 
 use super::header::Header;
-use super::hints::Hints;
+use super::hints::{Hints, KNOWN};
 use super::lines::{Lines, Rows};
 use crate::list::builder::{Builder, Entry};
 use crate::list::options::Keep;
@@ -18,9 +18,10 @@ pub fn read(
     header: &Header,
     builder: &mut Builder,
 ) -> Result<(), Problem> {
-    if let Some(cause) = header.unusable_checksum()
-        && builder.options.keep == Keep::Checksums
-    {
+    // Whoever made a table with checksums expects them to be used.
+    if let (Some(name), Keep::Checksums) = (header.other_checksum, builder.options.keep) {
+        let advice = format!("add a column of {KNOWN}, or set `verify: size`");
+        let cause = format!("its checksums are {name}, which is not supported; {advice}");
         return Err(Problem::Line(lines.number, cause));
     }
     let hints = Hints::new(builder.options);
