@@ -29,6 +29,8 @@ pub fn after_a_reboot() {
         writeln!(list, "{digest}  {number}").unwrap();
     }
     rustix::fs::syncfs(&list).unwrap();
+    // A list that is open for writing holds the node.
+    drop(list);
     let dataset = json!({"path": data.path(), "manifest": "SHA256SUMS"});
     let gate = json!({"mode": "boot", "checks": [{"dataset": dataset}]});
     let node = stage.cluster.node().gated(GATE, gate).create();
@@ -62,7 +64,7 @@ pub fn after_a_reboot() {
 fn await_fingerprint(node: &Node) {
     node.await_state("a fingerprint", |state| {
         let stored = state.annotation("nodegate.dev/state");
-        stored.is_some_and(|stored| stored.contains("fingerprints"))
+        stored.is_some_and(|stored| stored.contains("\"fingerprints\":"))
     });
 }
 
