@@ -261,15 +261,21 @@ fn a_change_in_an_ignored_file_is_activity() {
 /// must lose no event reads this, and one that floods the queue writes it.
 pub(super) static EVENT_QUEUE: std::sync::RwLock<()> = std::sync::RwLock::new(());
 
-#[test]
-fn a_flood_of_events_loses_nothing() {
+/// Call [`crate::fs::watch::flush`] before dropping it, so that no overflow is left in the queue.
+fn have_the_event_queue_alone() -> std::sync::RwLockWriteGuard<'static, ()> {
     // A writer that waited in line would block a test that reads twice.
-    let _alone = loop {
+    loop {
         match EVENT_QUEUE.try_write() {
-            Ok(alone) => break alone,
+            Ok(alone) => return alone,
+            Err(std::sync::TryLockError::Poisoned(alone)) => return alone.into_inner(),
             Err(_) => std::thread::sleep(Duration::from_millis(10)),
         }
-    };
+    }
+}
+
+#[test]
+fn a_flood_of_events_loses_nothing() {
+    let _alone = have_the_event_queue_alone();
     let (dir, spec) = listed(&line("a", &vec![7; LARGE]));
     let mut observed = Observed::new(spec);
     observed.until(Outcome::Fail, "a is missing");
@@ -290,6 +296,7 @@ fn a_flood_of_events_loses_nothing() {
     fs::write(dir.path().join("a"), vec![7; LARGE]).unwrap();
     drop(release);
     observed.until(Outcome::Pass, "");
+    crate::fs::watch::flush();
 }
 
 #[test]
@@ -411,6 +418,7 @@ fn links_that_end_inside_an_allowed_root_are_followed_and_a_root_may_be_one() {
 
 #[test]
 fn swapping_a_directory_for_a_link_never_lets_a_scan_outside() {
+    let _alone = have_the_event_queue_alone();
     let (top, spec, roots) = confined();
     let (data, link) = (spec.path.clone(), top.path().join("allowed/link"));
     symlink("../secret", &link).unwrap();
@@ -427,6 +435,7 @@ fn swapping_a_directory_for_a_link_never_lets_a_scan_outside() {
         done.store(true, Ordering::Relaxed);
         outcomes
     });
+    crate::fs::watch::flush();
     assert!(!outcomes.contains(&Outcome::Pass));
 }
 
