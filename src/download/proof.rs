@@ -15,7 +15,7 @@ use super::error::{OnDisk, Result};
 use super::extents::{Extent, Growing};
 use super::job::Job;
 use super::listing::Object;
-use super::stated::{SHA256, Stated, Witness};
+use super::stated::{Stated, Witness};
 use crate::digest::{Digest, Hasher, Scheme, part_sizes};
 use crate::list::receipt::{Proof, Sum};
 
@@ -51,7 +51,7 @@ impl Found {
         let Some(stated) = stated else {
             return (self.crc(), Proof::Size);
         };
-        let is_sha256 = stated.scheme() == SHA256 && stated.parts == 0;
+        let is_sha256 = stated.scheme() == Scheme::Sha256 && stated.parts == 0;
         let sha256 = stated.bytes().try_into().ok().filter(|_| is_sha256);
         let proof = match stated.by {
             Witness::Receipt(proof) => proof,

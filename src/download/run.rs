@@ -18,10 +18,10 @@ use super::retry::persist;
 use super::room;
 use super::source;
 use super::staging::Staging;
-use super::stated::{SHA256, Stated, Witness};
+use super::stated::{Stated, Witness};
 use super::survey::Survey;
 use super::target::Target;
-use crate::digest::Digest;
+use crate::digest::{Digest, Scheme};
 use crate::fs::resources;
 use crate::gate::address::Address;
 use crate::human;
@@ -321,9 +321,9 @@ fn expect(objects: &mut [Object], sha256: &str) -> Result<()> {
             human::files(objects.len() as u64)
         )));
     };
-    let digest = Digest::hex(SHA256, sha256.as_bytes()).map_err(Error::Failed)?;
+    let digest = Digest::hex(Scheme::Sha256, sha256.as_bytes()).map_err(Error::Failed)?;
     if let Some(stated) = &object.stated
-        && (stated.scheme(), stated.parts) == (SHA256, 0)
+        && (stated.scheme(), stated.parts) == (Scheme::Sha256, 0)
         && stated.digest != digest
     {
         let (name, stated) = (object.name(), stated.digest);

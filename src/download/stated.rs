@@ -5,11 +5,9 @@ use http::HeaderMap;
 use crate::digest::{Digest, Scheme};
 use crate::list::receipt::Proof;
 
-pub const SHA256: Scheme = Scheme::Sha256;
-const MD5: Scheme = Scheme::Md5;
 /// The best first.
 const S3_CHECKSUMS: [(&str, Scheme); 5] = [
-    ("x-amz-checksum-sha256", SHA256),
+    ("x-amz-checksum-sha256", Scheme::Sha256),
     ("x-amz-checksum-crc64nvme", Scheme::Crc64Nvme),
     ("x-amz-checksum-crc32c", Scheme::Crc32c),
     ("x-amz-checksum-crc32", Scheme::Crc32),
@@ -57,7 +55,10 @@ impl Stated {
         let of_s3 = || s3_checksum(headers).filter(|_| is_whole);
         let md5 = || {
             let content = text(headers, "content-md5").filter(|_| is_whole);
-            sure(MD5, text(headers, "x-ms-blob-content-md5").or(content)?)
+            sure(
+                Scheme::Md5,
+                text(headers, "x-ms-blob-content-md5").or(content)?,
+            )
         };
         let etag = || s3_etag(headers).filter(|_| etag_may_be_md5);
         of_s3()
@@ -105,7 +106,7 @@ fn s3_etag(headers: &HeaderMap) -> Option<Stated> {
     if encryption.starts_with("aws:kms") || has_own_key {
         return None;
     }
-    doubtful(MD5, text(headers, "etag")?.trim_matches('"'))
+    doubtful(Scheme::Md5, text(headers, "etag")?.trim_matches('"'))
 }
 
 fn google_hash(headers: &HeaderMap) -> Option<Stated> {
@@ -119,7 +120,7 @@ fn google_hash(headers: &HeaderMap) -> Option<Stated> {
         let mut hashes = values.flat_map(|value| value.to_str().unwrap_or_default().split(','));
         hashes.find_map(|hash| sure(scheme, hash.trim().strip_prefix(prefix)?))
     };
-    find("crc32c=", Scheme::Crc32c).or_else(|| find("md5=", MD5))
+    find("crc32c=", Scheme::Crc32c).or_else(|| find("md5=", Scheme::Md5))
 }
 
 #[cfg(test)]
@@ -145,9 +146,9 @@ mod tests {
         );
         let composite = ("x-amz-checksum-crc32", "NSRBwg==-3");
         let cases: [(&[_], _); 5] = [
-            (&[ETAG], (MD5, 0, Witness::Perhaps)),
-            (&[OF_PARTS], (MD5, 3, Witness::Perhaps)),
-            (&[ETAG, CONTENT_MD5], (MD5, 0, Witness::Store)),
+            (&[ETAG], (Scheme::Md5, 0, Witness::Perhaps)),
+            (&[OF_PARTS], (Scheme::Md5, 3, Witness::Perhaps)),
+            (&[ETAG, CONTENT_MD5], (Scheme::Md5, 0, Witness::Store)),
             (&[ETAG, google], (Scheme::Crc32c, 0, Witness::Store)),
             (&[OF_PARTS, composite], (Scheme::Crc32, 3, Witness::Perhaps)),
         ];

@@ -7,7 +7,7 @@ use super::error::{Error, Result};
 use super::job::{Job, each};
 use super::listing::Object;
 use super::proof::Reader;
-use super::stated::SHA256;
+use crate::digest::Scheme;
 use crate::fs::stat::{Stat, WallTime};
 use crate::list::receipt::{Entry, Proof};
 
@@ -92,7 +92,7 @@ impl Survey {
 fn known(old: &Receipt, object: &Object, is_same_source: bool) -> Option<Entry> {
     let mut entry = old.find(&object.path)?.clone();
     let is_same = match object.stated.as_deref() {
-        Some(stated) if stated.scheme() == SHA256 => {
+        Some(stated) if stated.scheme() == Scheme::Sha256 => {
             entry.proof = Proof::Checksum;
             stated.digest == entry.sum.digest()
         }

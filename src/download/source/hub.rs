@@ -15,12 +15,12 @@ use url::Url;
 
 use super::client::{Client, document, variable};
 use super::reply::with_range;
-use crate::digest::Digest;
+use crate::digest::{Digest, Scheme};
 use crate::download::error::{Error, Result};
 use crate::download::listing::{Listing, Object};
 use crate::download::meter::Meter;
 use crate::download::retry::persist;
-use crate::download::stated::{SHA256, Stated, Witness, text};
+use crate::download::stated::{Stated, Witness, text};
 use crate::fs::lock;
 use crate::gate::address::Repository;
 
@@ -197,7 +197,7 @@ impl Hub {
 impl From<Item> for Object {
     fn from(item: Item) -> Self {
         let digest = match &item.lfs {
-            Some(large) => Digest::hex(SHA256, large.oid.as_bytes()),
+            Some(large) => Digest::hex(Scheme::Sha256, large.oid.as_bytes()),
             None => Digest::git_blob(item.oid.as_bytes()),
         };
         let stated = digest.ok().map(|it| Stated::new(it, Witness::Store));
