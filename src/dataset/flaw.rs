@@ -123,11 +123,15 @@ impl Reason {
 
     pub fn flawed(subject: &str, flaw: impl Into<Flaw>) -> Self {
         match flaw.into() {
-            Flaw::Unreadable(fault) => Self {
-                is_shortage: fault.is_exhausted(),
-                is_private: fault == Fault::Private,
-                ..Self::new(fault.verdict(subject).outcome, fault.describe(subject))
-            },
+            Flaw::Unreadable(fault) => {
+                let verdict = fault.verdict(subject);
+                Self {
+                    outcome: verdict.outcome,
+                    message: verdict.message,
+                    is_shortage: fault.is_exhausted(),
+                    is_private: fault == Fault::Private,
+                }
+            }
             flaw => Self::fail(flaw.describe(subject)),
         }
     }

@@ -77,9 +77,11 @@ fn serve(mut observer: Observer, control: &Control, inbox: &Inbox, wake: impl Fn
         let (request, now) = (lock(inbox).take(), Instant::now());
         match (request, observer.next_attempt(now).filter(|_| !has_woken)) {
             (Some((request, reply)), _) => {
+                let verdict = observer.attempt(request);
                 // A scan that was told to stop has not seen everything.
-                let verdict = Some(observer.attempt(request));
-                verdict.filter(|_| !control.is_stopped()).map(reply);
+                if !control.is_stopped() {
+                    reply(verdict);
+                }
                 has_woken = false;
             }
             (None, Some(due)) if due <= now => {

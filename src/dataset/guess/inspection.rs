@@ -45,10 +45,10 @@ impl Inspector {
         if !format::can_fail(path, stat.size) && !format::is_index(path) {
             return true;
         }
-        let key = self.hasher.hash_one((path, stat.identity()));
+        let key = self.key(path, stat);
         let found = self.earlier.binary_search_by_key(&key, |(key, _)| *key);
         let outcome = found.map(|at| self.earlier[at].1.clone());
-        outcome.map(|it| self.record(path, Some(stat), it)).is_ok()
+        outcome.map(|it| self.record(path, Some(key), it)).is_ok()
     }
 
     /// Reads the file `name` in `dir`, to which the scan came by `path`.
@@ -60,12 +60,16 @@ impl Inspector {
             checked => checked.map(|()| read_index(&file, path, &stat)),
         };
         let lasts = is_settled && stat.still_describes(&file);
-        self.record(path, lasts.then_some(&stat), outcome);
+        self.record(path, lasts.then(|| self.key(path, &stat)), outcome);
         Ok(())
     }
 
-    /// With `stat`, the outcome stands for as long as the file has that.
-    pub fn record(&self, path: &[u8], stat: Option<&Stat>, outcome: Outcome) {
+    fn key(&self, path: &[u8], stat: &Stat) -> u64 {
+        self.hasher.hash_one((path, stat.identity()))
+    }
+
+    /// With a `key`, the outcome is kept for the next scan.
+    pub fn record(&self, path: &[u8], key: Option<u64>, outcome: Outcome) {
         match &outcome {
             Ok(None) => {}
             Ok(Some(shards)) => {
@@ -84,7 +88,6 @@ impl Inspector {
                 first.get_or_insert_with(|| (path.to_vec(), *flaw));
             }
         }
-        let key = stat.map(|stat| self.hasher.hash_one((path, stat.identity())));
         lock(&self.outcomes).extend(key.zip(Some(outcome)));
     }
 

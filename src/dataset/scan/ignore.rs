@@ -1,5 +1,7 @@
 //! Matches the `ignore` globs, which read much as in a `.gitignore`.
 
+use std::cell::LazyCell;
+
 use glob::{MatchOptions, Pattern};
 
 pub struct Ignore(Vec<Pattern>);
@@ -25,7 +27,8 @@ impl Ignore {
     pub fn matches(&self, relative: &[u8]) -> bool {
         let mut options = MatchOptions::new();
         options.require_literal_separator = true;
-        (self.0.iter()).any(|it| it.matches_with(&String::from_utf8_lossy(relative), options))
+        let path = LazyCell::new(|| String::from_utf8_lossy(relative));
+        self.0.iter().any(|it| it.matches_with(&path, options))
     }
 }
 

@@ -71,20 +71,18 @@ impl<'a> Listed<'a> {
             let Some(file) = &found.opened else { return };
             let (now, _) = self.now;
             let is_settled = stat.ctime < now && stat.rest_of_tick(now).is_zero();
-            let (began, carry_on) = (Instant::now(), &|_| true);
+            let began = Instant::now();
             let is_warm = || is_cached(file, 0) != Some(false);
             let reads = self.reads_on_sight.get_or_insert_with(is_warm);
             *reads &= began - self.scan_began < READ_ON_SIGHT_FOR;
             if *reads && stat.size <= SMALL_FILE && is_settled {
-                let (opened, reader) = (
-                    Opened {
-                        file,
-                        stat,
-                        carry_on,
-                    },
-                    &mut self.reader,
-                );
-                self.verifier.read_now(index, opened, reader, self.now);
+                let opened = Opened {
+                    file,
+                    stat,
+                    carry_on: &|_| true,
+                };
+                self.verifier
+                    .read_now(index, opened, &mut self.reader, self.now);
                 summary.note_reading(found.path, began);
             }
         } else if self.location.context.spec.append_only
