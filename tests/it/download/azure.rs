@@ -128,7 +128,7 @@ fn blobs_are_proved_by_their_md5_or_else_by_size_and_both_can_be_repaired() {
         (is_due && !flipped.swap(true, Ordering::SeqCst)).then_some(Fault::Flip)
     });
     for fetched in [6, 2] {
-        let summary = summary(&mut container.download_with_key(&to));
+        let summary = summary(container.download_with_key(&to).arg(PATIENT));
         to.is_whole(&data);
         let counts = ["byChecksum", "bySize", "fetchedFiles"].map(|it| &summary[it]);
         assert_eq!(counts, [5, 1, fetched]);

@@ -17,6 +17,9 @@ use crate::support::*;
 pub const MIB: usize = 1 << 20;
 pub const RECEIPT: &str = ".nodegate-receipt";
 pub const PARTIAL: &str = ".nodegate-partial";
+/// For a test that counts on one spoiled reply being read. On a busy machine a download drops
+/// requests as too slow, but under a limit it drops none. This limit is never reached.
+pub const PATIENT: &str = "--max-rate=1Ti";
 
 pub type Files = BTreeMap<String, Vec<u8>>;
 

@@ -66,8 +66,10 @@ fn objects_are_proved_by_their_crc32c() {
     let (data, to) = (sample(1), To::new());
     let server = google(&data);
     server.spoil_first(3, Fault::Flip);
-    assert_eq!(summary(&mut download(&server, &to))["byChecksum"], 4);
+    let summary = summary(download(&server, &to).arg(PATIENT));
     to.is_whole(&data);
+    assert_eq!(summary["byChecksum"], 4);
+    assert!(summary["fetchedBytes"].as_u64() > summary["bytes"].as_u64());
 }
 
 #[test]

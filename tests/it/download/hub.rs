@@ -102,10 +102,11 @@ fn a_changed_byte_is_caught_in_large_and_small_files_and_the_token_stays_at_the_
         due.map(|_| Fault::Flip)
     });
     hub.cdn.spoil_first(1, Fault::Flip);
-    let summary = summary(&mut hub.download("hf://org/name", &to));
+    let summary = summary(hub.download("hf://org/name", &to).arg(PATIENT));
     to.is_whole(&data);
     assert_eq!(summary["byChecksum"], 4);
-    assert!(summary["fetchedBytes"].as_u64() > Some(6 << 20));
+    let twice = data["large"].len() + data["d/b"].len();
+    assert_eq!(summary["fetchedBytes"], 2 * twice + data["a"].len());
     let at_cdn = hub.cdn.requests();
     assert!(at_cdn.iter().all(|it| it.header("authorization").is_none()));
     assert!(at_cdn.iter().all(|it| it.header("referer").is_none()));
@@ -122,7 +123,7 @@ fn a_large_file_is_resolved_once_and_again_when_its_address_expires() {
         let is_due = request.header("range")?.ends_with(&end_of_first_piece);
         faults.lock().unwrap().pop_if(|_| is_due)
     });
-    summary(&mut hub.download("hf://org/name", &to));
+    summary(hub.download("hf://org/name", &to).arg(PATIENT));
     to.is_whole(&data);
     let resolves = hub.api.requests().into_iter();
     assert_eq!(

@@ -66,7 +66,7 @@ fn multipart_uploads_are_proved_whatever_the_sizes_of_their_parts() {
     }
     // A flipped byte shows that the ETag is really compared.
     s3.proxy.spoil_first(1, Fault::Flip);
-    let summary = summary(&mut s3.download(&to));
+    let summary = summary(s3.download(&to).arg(PATIENT));
     to.is_whole(&Files::from(cuts.map(|it| (it.0.into(), bytes.clone()))));
     assert_eq!(summary["byChecksum"], 5);
     assert_eq!(summary["fetchedBytes"], 6 * bytes.len());

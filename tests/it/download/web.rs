@@ -52,7 +52,7 @@ fn a_given_sha256_proves_the_file_or_fails_it() {
     let (server, right) = (serving(&data["f"]), sha256(&data["f"]));
     let with = |digest: &str| {
         to.download(&server.url("/f"))
-            .args(["--sha256", digest])
+            .args(["--sha256", digest, PATIENT])
             .run()
     };
     with(&sha256(b""))
@@ -61,10 +61,9 @@ fn a_given_sha256_proves_the_file_or_fails_it() {
     to.has(&Files::new());
     with("abc").exits(2).says("64 hex digits");
     server.spoil_first(1, Fault::Flip);
-    assert_eq!(
-        with(&right.to_uppercase()).succeeds().json()["byChecksum"],
-        1
-    );
+    let summary = with(&right.to_uppercase()).succeeds().json();
+    assert_eq!(summary["byChecksum"], 1);
+    assert_eq!(summary["fetchedBytes"], 4 * MIB);
     to.is_whole(&data);
 }
 
