@@ -106,7 +106,9 @@ fn the_limit_counts_both_kinds_of_replacement_across_nodes_for_one_gate() {
         assert!(!has_event(node, "ReplacingNode") && !has_event(node, "DeletingNode"));
     }
 
-    let [(mut waiting, node), _] = spared;
+    let [(mut waiting, node), (rival, _)] = spared;
+    // It counts again now and then, and could take the place that comes free.
+    rival.kill();
     let event = swapped.await_event("ReplacingNode").object;
     let name = text(&event["metadata"]["name"]);
     cluster().patch(
