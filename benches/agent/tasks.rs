@@ -53,8 +53,7 @@ impl Install {
             .create();
         let agent = Agent::on(&node)
             .values(self.values.clone())
-            .gates(self.release.gates_file(cluster))
-            .args(self.release.args().filter(|arg| arg.starts_with("--task-")));
+            .gates(self.release.gates_file(cluster));
         (node, agent.listen().prepare())
     }
 

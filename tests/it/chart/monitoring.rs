@@ -93,7 +93,6 @@ fn troubled_node(data: &Path) -> (Node, Agent, Pod) {
     );
     let agent = Agent::on(&node)
         .values(values)
-        .arg(format!("--task-namespace={}", release.name))
         .gates(&file)
         .listen()
         .start();

@@ -43,14 +43,9 @@ impl Example {
 
     /// Installs the chart with the example's values, and runs its agent on `node`.
     pub fn agent_on(&self, node: &Node) -> Agent {
-        let values = values_in(&self.read("values.yaml"));
         Agent::on(node)
-            .values(values.clone())
+            .values(values_in(&self.read("values.yaml")))
             .gates(self.gates_file())
-            .arg(format!(
-                "--task-namespace={}",
-                node.cluster.release(&values).name
-            ))
             .listen()
             .start()
     }

@@ -51,7 +51,6 @@ impl Followed {
         let agent = Agent::on(&node)
             .values(values.clone())
             .gates(release.gates_file(cluster))
-            .args(release.args().filter(|arg| arg.starts_with("--task-")))
             .listen()
             .start();
         Self {

@@ -164,13 +164,9 @@ impl PreparedAgent {
             .arg("agent")
             .env("NODE_NAME", &settings.node.name)
             .env("KUBECONFIG", self.dir.path().join("kubeconfig"));
-        if settings.chart_flags {
-            command.args(
-                self.release
-                    .args()
-                    .filter(|arg| arg.starts_with("--allow-")),
-            );
-        }
+        command.args(self.release.args().filter(|arg| {
+            arg.starts_with("--task-") || (settings.chart_flags && arg.starts_with("--allow-"))
+        }));
         if settings.gates.is_some() {
             command.arg("--gates").arg(self.gates_file());
         }

@@ -88,7 +88,6 @@ impl Setup {
         let agent = Agent::on(&node)
             .values(self.values.clone())
             .gates(release.gates_file(cluster))
-            .args(release.args().filter(|arg| arg.starts_with("--task-")))
             .through(&proxy)
             .listen();
         Scene {
