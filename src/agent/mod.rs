@@ -25,6 +25,7 @@ pub use signals::Signals;
 
 use crate::check::{Context, Runner};
 use crate::cluster::{Access, Api, ConnectError, Observer};
+use crate::fs::resources::{BOOT_ID, boot_id};
 use crate::gate::Allow;
 use crate::model::{Action, ApiError, Facts, Node, Passes, Plan, Report};
 use crate::plan::{History, Inputs, Now, plan};
@@ -37,8 +38,6 @@ use http::Status;
 const WATCH_LAG: Duration = Duration::from_millis(500);
 /// How long it then waits for that reading.
 const READ_AGAIN: Duration = Duration::from_secs(5);
-/// A container sees the host's.
-const KERNEL_BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
 pub struct Settings {
     pub node_name: String,
@@ -124,12 +123,12 @@ async fn serve(
 }
 
 fn kernel_boot() -> Option<String> {
-    let id = std::fs::read_to_string(KERNEL_BOOT_ID).inspect_err(|error| {
+    let id = boot_id().inspect_err(|error| {
         tracing::warn!(
-            "cannot read {KERNEL_BOOT_ID}, so `boot` gates are checked again at each start: {error}"
+            "cannot read {BOOT_ID}, so `boot` gates are checked again at each start: {error}"
         );
     });
-    Some(id.ok()?.trim().to_owned()).filter(|id| !id.is_empty())
+    id.ok().filter(|id| !id.is_empty())
 }
 
 struct Agent {

@@ -23,10 +23,13 @@ pub struct Context {
 }
 
 impl Context {
+    pub fn resolver(&self, path: &Path) -> Resolver {
+        Resolver::within(self.allowed_roots.as_deref(), path)
+    }
+
     /// Follows an absolute path.
     pub fn resolve(&self, path: &Path) -> Result<Target, Fault> {
-        let resolver = Resolver::within(self.allowed_roots.as_deref(), path);
-        resolver.resolve(&Dir::filesystem_root()?, path)
+        self.resolver(path).resolve(&Dir::filesystem_root()?, path)
     }
 }
 

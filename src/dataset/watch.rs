@@ -8,7 +8,7 @@ use super::context::Context;
 use super::ledger::{Ledger, Notice};
 use super::source::Location;
 use crate::fs::lock;
-use crate::fs::resolve::{Dir, Resolver, Target, as_path};
+use crate::fs::resolve::{Dir, Target, as_path};
 use crate::fs::stat::FileId;
 use crate::fs::watch::{Change, Event, Watch};
 
@@ -104,7 +104,7 @@ impl Watcher {
 
     /// Watches the nearest directory above the dataset that exists, for the next name on the way.
     pub fn watch_for_root(&mut self, context: &Context) {
-        let resolver = Resolver::within(context.allowed_roots.as_deref(), &context.spec.path);
+        let resolver = context.resolver(&context.spec.path);
         let nearest = context.spec.path.ancestors().find_map(|path| {
             let parent = path.parent().filter(|up| resolver.plainly_allows(up))?;
             let dir = context.resolve(parent).and_then(Target::into_dir);

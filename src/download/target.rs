@@ -38,7 +38,7 @@ impl Target {
         Ok(Self {
             path: path.to_owned(),
             dir,
-            boot_id: resources::boot_id(),
+            boot_id: resources::boot_id().unwrap_or_default(),
         })
     }
 

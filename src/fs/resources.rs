@@ -10,6 +10,7 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::lock::lock;
 
+pub const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 const MIB: u64 = 1 << 20;
 /// A thread's buffers and stack take an eighth of this, so a pod with little memory and no CPU
 /// limit is safe on a node with hundreds of cores.
@@ -48,10 +49,9 @@ fn read_memory_limit() -> Option<u64> {
     Some(system.process(us)?.cgroup_limits()?.total_memory)
 }
 
-/// Differs after each boot. Empty if it cannot be read.
-pub fn boot_id() -> String {
-    let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
-    id.unwrap_or_default().trim().to_owned()
+/// Differs after each boot. A container sees the host's.
+pub fn boot_id() -> std::io::Result<String> {
+    Ok(std::fs::read_to_string(BOOT_ID)?.trim().to_owned())
 }
 
 /// How many processes the kernel has killed for lack of memory, in any container on the node.

@@ -64,7 +64,7 @@ impl<'a> Location<'a> {
         let lost = |fault| Self::lost(directory, fault);
         let top = context.resolve(directory).map_err(lost)?;
         let (root_id, root) = (top.stat.id, top.into_dir().map_err(lost)?);
-        let resolver = Resolver::within(context.allowed_roots.as_deref(), &spec.path);
+        let resolver = context.resolver(&spec.path);
         let file =
             |path: Result<PathBuf, Fault>| match path.and_then(|it| resolver.resolve(&root, &it)) {
                 Ok(target) if !target.stat.is_file() => Ok(Err(Flaw::NotAFile)),

@@ -113,7 +113,7 @@ impl Source {
             },
             strip_prefix: spec.manifest().and_then(|it| it.strip_prefix.as_deref()),
             choice: Choice::new(&spec.include, &spec.exclude).map_err(Reason::fail)?,
-            boot_id: &resources::boot_id(),
+            boot_id: &resources::boot_id().unwrap_or_default(),
             max_entries: None,
             reserve: Some(&|bytes| match limit {
                 Some(limit) if !claim.borrow_mut().grow_to(bytes, limit) => Err(limit),
