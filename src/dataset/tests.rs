@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use sha2::{Digest, Sha256};
 use tempfile::{TempDir, tempdir};
@@ -655,4 +655,51 @@ fn an_edited_check_waits_a_moment_for_the_old_list_to_be_freed_before_it_reads_i
     let edited = Instant::now();
     assert!(start().attempt(true).message.contains("a is missing"));
     assert!(edited.elapsed() >= Duration::from_secs(1));
+}
+
+#[test]
+fn a_scan_that_is_stopped_gives_no_verdict() {
+    let (_dir, spec) = listed(&line("a", b"a"));
+    let memory = Arc::new(Memory::default());
+    let mut observed = Observed {
+        monitor: Monitor::start(spec.clone(), None, memory.clone(), Vec::new(), || {}).unwrap(),
+        wakes: channel().1,
+    };
+    observed.attempt(true);
+    let ledger = memory.inherit(&spec).remove(0);
+    let in_the_scans_way = ledger.slot(0);
+    let (steps, (reply, verdict)) = (observed.monitor.steps(), channel());
+    observed
+        .monitor
+        .attempt(request(true), move |found| _ = reply.send(found));
+    let deadline = Instant::now() + PATIENCE;
+    while observed.monitor.steps() == steps {
+        assert!(Instant::now() < deadline, "the scan did not begin");
+        std::thread::yield_now();
+    }
+    drop(observed);
+    drop(in_the_scans_way);
+    let verdict = verdict.recv_timeout(PATIENCE);
+    assert_eq!(verdict, Err(RecvTimeoutError::Disconnected));
+}
+
+#[test]
+fn a_list_that_grows_and_keeps_its_time_has_changed() {
+    let (dir, spec) = listed("");
+    fs::write(dir.path().join("a"), "a").unwrap();
+    let written = SystemTime::now() + Duration::from_secs(3600);
+    let mut observed = Observed::new(spec);
+    let mut with_lines = |count| {
+        let mut list = File::create(dir.path().join("next")).unwrap();
+        list.write_all(line("a", b"a").repeat(count).as_bytes())
+            .unwrap();
+        list.set_modified(written).unwrap();
+        drop(list);
+        fs::rename(dir.path().join("next"), dir.path().join("SUMS")).unwrap();
+        observed.attempt(true)
+    };
+    assert_ne!(with_lines(1).outcome, Outcome::Pass);
+    let verdict = with_lines(2);
+    assert_eq!(verdict.outcome, Outcome::Fail, "{verdict:?}");
+    assert!(verdict.message.contains("SUMS is"), "{verdict:?}");
 }

@@ -79,3 +79,50 @@ pub fn group_of(kind: Temporary, zone: Zone) -> Option<Group> {
         Temporary::MaybeCommon => Some(Group::DoubtfulAtFirst),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs::File;
+    use std::sync::Arc;
+    use std::time::SystemTime;
+
+    use super::*;
+    use crate::dataset::context::Context;
+    use crate::dataset::source::Location;
+    use crate::gate::kind::dataset::List;
+
+    #[test]
+    fn an_unlisted_file_may_be_about_to_be_listed_only_within_an_hour_of_its_change() {
+        let (dir, mut context) = (tempfile::tempdir().unwrap(), Context::default());
+        let list = File::create(dir.path().join("SUMS")).unwrap();
+        list.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        (context.spec.path, context.spec.list) = (dir.path().into(), Some(List::at("SUMS")));
+        let context = Arc::new(context);
+        let location = Location::find(&context).ok().unwrap();
+        let plan = Plan {
+            location: &location,
+            verifier: None,
+            inspector: None,
+            watcher: None,
+            is_routine: false,
+        };
+        let unlisted_after = |minutes: i64| {
+            let (mut stat, mut summary) = (location.list_file().unwrap().stat, Summary::default());
+            stat.ctime = WallTime(WallTime::now().0 - minutes * 60_000_000_000);
+            let found = Found {
+                dir: &location.root,
+                name: b"other",
+                path: b"other",
+                stat,
+                opened: None,
+                scope: Default::default(),
+                entry: None,
+                temporary: None,
+                is_alias: false,
+            };
+            count(&found, &plan, &mut summary);
+            summary.groups[Group::Unlisted].files
+        };
+        assert_eq!([50, 70].map(unlisted_after), [1, 0]);
+    }
+}

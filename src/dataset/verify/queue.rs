@@ -244,3 +244,55 @@ impl Verifier {
         self.first_reads.fetch_add((!is_retry).into(), Relaxed);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+
+    use super::*;
+    use crate::dataset::ledger::Heritage;
+    use crate::fs::resolve::Resolver;
+    use crate::list::{Entry, List, Options};
+
+    fn verifier() -> Arc<Verifier> {
+        let list = List::of([Entry::new(b"d/a", None, None)], &Options::default()).unwrap();
+        let (claim, verify) = Default::default();
+        let ledger = Ledger::new(list, claim, verify, Heritage::default());
+        Verifier::new(Arc::new(ledger), Arc::default())
+    }
+
+    fn finder(path: &Path) -> Finder {
+        let root = Context::default().resolve(path).unwrap().into_dir();
+        Finder::new(Arc::new(Resolver::within(None, path)), root.unwrap())
+    }
+
+    #[test]
+    fn after_a_new_scan_a_thread_does_not_look_in_a_folder_that_was_replaced() {
+        let (dir, verifier, mut own) = (tempfile::tempdir().unwrap(), verifier(), None);
+        for contents in ["old", "newer"] {
+            fs::create_dir(dir.path().join("d")).unwrap();
+            fs::write(dir.path().join("d/a"), contents).unwrap();
+            *lock(&verifier.backlog) = Backlog {
+                due: [(0, Reverse(0))].into(),
+                finder: Some(finder(dir.path())),
+                ..Backlog::default()
+            };
+            let (_, finder) = verifier.next(&mut own).unwrap();
+            assert_eq!(
+                finder.find(b"d/a").unwrap().stat.size,
+                contents.len() as u64
+            );
+            fs::rename(dir.path().join("d"), dir.path().join(contents)).unwrap();
+        }
+    }
+
+    #[test]
+    fn a_shortage_of_threads_ends_with_a_scan_that_needs_none() {
+        let (dir, verifier) = (tempfile::tempdir().unwrap(), verifier());
+        lock(&verifier.backlog).shortage = Some(Shortage::Threads);
+        assert!(verifier.status().shortage.is_some());
+        verifier.submit(Vec::new(), finder(dir.path()));
+        assert!(verifier.status().shortage.is_none());
+    }
+}

@@ -433,4 +433,13 @@ fn a_receipt_keeps_each_chosen_files_metadata_for_as_long_as_it_holds() {
     assert_eq!(inodes("*", "5d1c"), [Some(131), Some(132)]);
     assert_eq!(inodes("b/*", "5d1c"), [Some(132)]);
     assert_eq!(inodes("*", "another"), [None, None]);
+
+    let options = Options {
+        boot_id: "5d1c",
+        strip_prefix: Some("b"),
+        ..choosing(&["a.txt"], &[])
+    };
+    let list = read_as(&options, &stored.replace("\ta.txt", "\tb/a.txt")).unwrap();
+    assert_eq!((list.len(), list.path(0)), (1, &b"a.txt"[..]));
+    assert_eq!(list.receipt.unwrap()[0].1.unwrap().inode, 131);
 }
