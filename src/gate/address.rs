@@ -282,6 +282,19 @@ mod tests {
     }
 
     #[test]
+    fn another_azure_account_version_or_snapshot_is_other_data_and_another_token_is_not() {
+        let variant = |query, account| {
+            let address = Address::parse(&format!("az://c/p?{query}")).unwrap();
+            address.variant(Some(account))
+        };
+        let first = variant("sig=1&versionid=1", "a");
+        assert_eq!(variant("versionid=1&sv=2&sig=2", "a"), first);
+        assert_ne!(variant("sig=1&versionid=2", "a"), first);
+        assert_ne!(variant("sig=1&versionid=1", "b"), first);
+        assert_ne!(variant("sig=1&snapshot=1", "a"), variant("sig=1", "a"));
+    }
+
+    #[test]
     fn a_mistake_is_named_and_the_address_is_not_repeated() {
         for (given, cause) in [
             ("/mnt/SECRET", "not an address"),

@@ -3,7 +3,7 @@
 use std::sync::{Arc, RwLock};
 
 use super::fixture::*;
-use super::server::is_for_data;
+use super::server::{Fault, Reply, is_for_data};
 use crate::checks::sandbox::Mounts;
 use crate::support::*;
 
@@ -66,4 +66,22 @@ fn a_damaged_file_gives_up_its_room_to_its_repair() {
     mounts.run(to.outside(), &format!("sha256sum to/large | grep {digest}"));
     mounts.run(to.outside(), "mount -o remount,ro to; test ! -w to");
     assert_eq!(summary(&mut download)["fetchedFiles"], 0);
+}
+
+#[test]
+fn a_damaged_file_stays_if_its_repair_would_not_fit_anyway_or_cannot_be_fetched() {
+    let (s3, to) = (S3::holding(&sample(4)), To::new());
+    let mounts = disk(&to, "size=4m");
+    let mut download = under(&mounts.launcher(), &s3.download(&to));
+    summary(&mut download);
+    mounts.run(
+        to.outside(),
+        "truncate -s 2M to/large; head -c 1M /dev/zero >to/other",
+    );
+    download.run().exits(1).says("not enough room");
+    mounts.run(to.outside(), "test -s to/large; rm to/other");
+    s3.proxy
+        .spoil(|_| Some(Fault::Instead(Reply::new(403, ""))));
+    download.run().exits(1).says("no permission");
+    mounts.run(to.outside(), "test -s to/large");
 }

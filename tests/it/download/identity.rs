@@ -100,6 +100,21 @@ fn aws_pod_identity() {
 }
 
 #[test]
+fn a_busy_token_service_is_asked_more_often_than_one_that_cannot_be_reached() {
+    let tokens = Server::start(|_| Reply::new(200, aws_credentials()));
+    tokens.spoil_first(6, Fault::Instead(Reply::new(429, "")));
+    let store = Server::start(|request| Reply::file(request, b"data", "\"v\""));
+    let (home, to) = (To::new(), To::new());
+    home.write("token", PROJECTED.as_bytes());
+    let mut download = to.download("s3://b/f");
+    download.env("AWS_ENDPOINT_URL", store.url(""));
+    download.env("AWS_CONTAINER_CREDENTIALS_FULL_URI", tokens.url("/"));
+    download.env("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", home.path("token"));
+    assert_eq!(summary(&mut download)["files"], 1);
+    assert_eq!(tokens.requests().len(), 7);
+}
+
+#[test]
 fn aws_role_of_the_node() {
     let grant = |request: &Request| match request.path.ends_with("/word") {
         true => Some(aws_credentials()),

@@ -1,10 +1,19 @@
 //! `kill -9` at any moment, and a power cut.
 
 use std::fs;
+use std::process::Command;
 
 use super::fixture::*;
 use super::server::{Fault, is_for_data};
 use crate::support::*;
+
+fn killed_at(calls: &str, nth: usize, download: &Command) -> Output {
+    let strace = tool("strace").get_program().to_str().unwrap().to_owned();
+    let trace = format!("--trace={calls}");
+    let inject = format!("--inject={calls}:signal=KILL:when={nth}");
+    let killer = [&strace, "-f", "-o", "/dev/null", &trace, &inject];
+    under(&killer, download).run()
+}
 
 /// Replaces one version with another, and kills the run at the first, second and each later use of
 /// these system calls by any one thread, until it gets through.
@@ -13,14 +22,10 @@ fn killed_at_each(calls: &str) {
     let mut new = files(2, [("changed", 9), ("swap/x", 9), ("large", MIB + 9)]);
     new.insert("same".into(), old["same"].clone());
     let (old_source, new_source) = (S3::holding(&old), S3::holding(&new));
-    let strace = tool("strace").get_program().to_str().unwrap().to_owned();
     for nth in 1.. {
         let to = To::new();
         summary(&mut old_source.download(&to));
-        let trace = format!("--trace={calls}");
-        let inject = format!("--inject={calls}:signal=KILL:when={nth}");
-        let killer = [&strace, "-f", "-o", "/dev/null", &trace, &inject];
-        let output = under(&killer, &new_source.download(&to)).run();
+        let output = killed_at(calls, nth, &new_source.download(&to));
         if output.code == Some(0) {
             assert!(nth > 1, "it was never killed");
             return to.is_whole(&new);
@@ -55,6 +60,22 @@ fn killed_at_each_write_of_data() {
 #[test]
 fn killed_at_each_write_of_the_journal_or_the_receipt() {
     killed_at_each("write");
+}
+
+#[test]
+fn a_commit_that_had_moved_nothing_is_not_finished_on_the_word_of_its_receipt() {
+    let (old, new) = (files(7, [("f", 9)]), files(8, [("f", 9)]));
+    let (old_source, new_source) = (S3::holding(&old), S3::holding(&new));
+    let about_to_move = |nth| {
+        let to = To::new();
+        summary(&mut old_source.download(&to));
+        let output = killed_at("/^rename", nth, &new_source.download(&to));
+        assert_eq!(output.code, None, "{output:?}");
+        to.path(PARTIAL).join("next").exists().then_some(to)
+    };
+    let to = (1..).find_map(about_to_move).unwrap();
+    assert_eq!(summary(&mut old_source.download(&to))["fetchedFiles"], 0);
+    to.is_whole(&old);
 }
 
 /// Kills a download of [`sample`] when all has come but the second MiB of its large file.

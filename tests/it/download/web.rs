@@ -122,18 +122,20 @@ fn a_request_that_is_silent_for_twenty_seconds_is_made_again() {
 }
 
 #[test]
-fn retry_after_is_honoured() {
-    let (server, to, times) = (serving(b"x"), To::new(), Arc::new(Mutex::new(Vec::new())));
-    let asked = times.clone();
-    server.spoil(move |_| {
-        let mut asked = asked.lock().unwrap();
-        asked.push(Instant::now());
-        let busy = Reply::new(429, "").header("retry-after", "2");
-        (asked.len() == 1).then_some(Fault::Instead(busy))
-    });
-    summary(&mut to.download(&server.url("/f")));
-    let times = times.lock().unwrap();
-    assert!(times[1] - times[0] >= Duration::from_secs(2));
+fn the_wait_that_a_server_or_the_hub_asks_for_is_honoured() {
+    for (name, value) in [("retry-after", "2"), ("ratelimit", "\"resolvers\";r=0;t=2")] {
+        let (server, to, times) = (serving(b"x"), To::new(), Arc::new(Mutex::new(Vec::new())));
+        let asked = times.clone();
+        server.spoil(move |_| {
+            let mut asked = asked.lock().unwrap();
+            asked.push(Instant::now());
+            let busy = Reply::new(429, "").header(name, value);
+            (asked.len() == 1).then_some(Fault::Instead(busy))
+        });
+        summary(&mut to.download(&server.url("/f")));
+        let times = times.lock().unwrap();
+        assert!(times[1] - times[0] >= Duration::from_secs(2), "{name}");
+    }
 }
 
 #[test]

@@ -202,7 +202,11 @@ fn another_query_is_another_download_and_another_signature_is_not() {
     let server = HttpServer::with(|request| Answer::new(200, &request.query[..3]));
     let setup = Setup::held();
     let to = setup.path("data");
-    let check = |query| json!({"download": {"from": server.url(query), "to": to}});
+    // The chart and the downloader must both leave out each of these.
+    let signed = "AWSAccessKeyId=1&Expires=1&GoogleAccessId=1&Key-Pair-Id=1&Policy=1&Signature=1\
+                  &X-Amz-Date=1&X-Goog-Date=1";
+    let check =
+        |query| json!({"download": {"from": server.url(&format!("{query}&{signed}")), "to": to}});
     let mut scene =
         setup.start(json!({"readyLabel": true, "checks": [check("/f?v=1&id=a%2Fb&sig=a")]}));
     let first = scene.pod(0, "data");
