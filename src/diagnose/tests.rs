@@ -162,6 +162,31 @@ fn with_task(other_check: &str, change: impl FnOnce(&mut Installed)) -> Cluster 
 }
 
 #[test]
+fn a_released_node_shows_that_its_pool_lacks_the_ready_label_only_if_its_agent_saw_it_join() {
+    let with = |agent_started: &str, pool_label: Option<&str>| {
+        let mut cluster = with_task("", |it| {
+            let gates = "gates: {a: {checks: [label: a], readyLabel: v1, mode: continuous}}";
+            let agent = object(json!({"metadata": {"creationTimestamp": agent_started}}));
+            it.file = Some(GatesFile::parse(gates));
+            it.pods = Some([("n1".into(), agent)].into());
+        });
+        let record = json!({
+            "phase": "passed", "digest": "0", "taint": startup(), "began": "2026-01-02T00:00:00Z",
+            "label": "v1", "poolLabel": pool_label,
+        });
+        let state = json!({"version": 1, "gates": {"a": record}}).to_string();
+        let mut released = node("n1", &[]);
+        released.metadata.annotations = [("nodegate.dev/state".into(), state)].into();
+        cluster.nodes = Some(vec![released]);
+        cluster.autoscalers.cluster_autoscaler = Some(ClusterAutoscaler::unseen());
+        found(&cluster).contains(&"label-only-in-tag gate/a".into())
+    };
+    assert!(with("2026-01-01T00:00:00Z", None));
+    assert!(!with("2026-01-01T00:00:00Z", Some("v1")));
+    assert!(!with("2026-01-03T00:00:00Z", None));
+}
+
+#[test]
 fn a_task_is_found_when_it_has_no_daemon_set_or_that_can_make_no_pod_for_the_node() {
     let mut cluster = with_task("", |_| {});
     assert_eq!(found(&cluster), NOTHING);
