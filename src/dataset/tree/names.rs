@@ -38,7 +38,11 @@ pub fn next_batch<'a>(
 
 /// Ends early if the directory cannot be read to its end.
 pub fn names_in(dir: &Arc<Dir>) -> Result<impl Iterator<Item = Vec<u8>> + use<>, Fault> {
-    let entries = rustix::fs::Dir::read_from(&dir.open_to_list(".".as_ref())?.fd)?;
-    let names = (entries.flatten()).map(|it| it.file_name().to_bytes().to_vec());
-    Ok(names.filter(|name| !matches!(&name[..], b"." | b"..")))
+    let dir = dir.open_to_list(".".as_ref())?;
+    let batches = std::iter::from_fn(move || {
+        let mut names = Vec::new();
+        let batch = next_batch(&dir, &mut names).ok()??;
+        Some(Vec::from_iter(batch.map(|it| it.0.to_bytes().to_vec())))
+    });
+    Ok(batches.flatten())
 }
