@@ -41,6 +41,12 @@ struct Record {
     expected_len: u16,
 }
 
+impl Record {
+    fn path<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
+        &bytes[self.start..][..self.path_len.into()]
+    }
+}
+
 impl List {
     pub fn len(&self) -> usize {
         self.records.len()
@@ -48,8 +54,7 @@ impl List {
 
     /// Relative, with no `.`, `..` or empty part.
     pub fn path(&self, index: usize) -> &[u8] {
-        let record = &self.records[index];
-        &self.bytes[record.start..][..record.path_len.into()]
+        self.records[index].path(&self.bytes)
     }
 
     pub fn expected(&self, index: usize) -> Expected<'_> {
@@ -118,13 +123,15 @@ impl List {
 
     /// Takes `by` bytes off the front of each path, and drops the entries that `keep` refuses.
     pub(super) fn shorten_paths(&mut self, by: usize, mut keep: impl FnMut(&[u8]) -> bool) {
-        self.records.retain_mut(|record| {
+        let mut records = std::mem::take(&mut self.records);
+        records.retain_mut(|record| {
             record.start += by;
             record.path_len -= by as u16;
-            let path = &self.bytes[record.start..][..record.path_len.into()];
-            record.path_hash = self.hasher.hash_one(path) as u32;
+            let path = record.path(&self.bytes);
+            record.path_hash = self.hash(path);
             keep(path)
         });
+        self.records = records;
         self.index.clear();
         (0..self.len()).for_each(|index| self.add_to_index(index));
     }

@@ -63,9 +63,7 @@ fn read_document(json: &mut Json<impl Read>, builder: &mut Builder) -> Result<()
         read_members(json, builder)?;
     } else {
         let mut listing = Listing::default();
-        while json.next()?.is_some() {
-            listing.add(json.read()?, builder)?;
-        }
+        listing.read(json, builder)?;
         listing.finish(builder)?;
     }
     Ok(json.end()?)
@@ -86,9 +84,7 @@ fn read_members(json: &mut Json<impl Read>, builder: &mut Builder) -> Result<(),
             "Contents" => {
                 builder.await_prefix();
                 json.enter()?;
-                while json.next()?.is_some() {
-                    listing.add(json.read()?, builder)?;
-                }
+                listing.read(json, builder)?;
             }
             "Prefix" => listing.prefix = json.read()?,
             "NextToken" | "NextContinuationToken" | "NextMarker" => {

@@ -1,12 +1,15 @@
 //! The listings of object stores: `aws s3api list-objects-v2`, `rclone lsjson` and
 //! `gcloud storage objects list`.
 
+use std::io::Read;
+
 use serde_json::Value;
 
 use super::unsupported;
 use crate::digest::Digest;
 use crate::digest::Scheme::{self, Blake3, Crc32c, Md5, Sha1, Sha256, Sha512};
 use crate::list::builder::{Builder, Entry};
+use crate::list::json::Json;
 use crate::list::problem::Problem;
 
 const CUT_SHORT: &str = "the listing says that it was cut short; \
@@ -27,8 +30,16 @@ pub struct Listing {
 }
 
 impl Listing {
+    /// Reads the array of its objects, which has been entered.
+    pub fn read(&mut self, json: &mut Json<impl Read>, to: &mut Builder) -> Result<(), Problem> {
+        while json.next()?.is_some() {
+            self.add(json.read()?, to)?;
+        }
+        Ok(())
+    }
+
     /// Keys with a capital are the AWS CLI's and rclone's. gcloud has the API's own with `--raw`.
-    pub fn add(&mut self, object: Value, builder: &mut Builder) -> Result<(), Problem> {
+    fn add(&mut self, object: Value, builder: &mut Builder) -> Result<(), Problem> {
         let field = |keys: &[&str]| keys.iter().find_map(|key| object.get(key));
         let text = |keys: &[&str]| field(keys).and_then(Value::as_str);
         let (md5, crc32c) = (
