@@ -46,6 +46,15 @@ impl Observed {
         }
     }
 
+    /// As one of a gate's checks, which share a memory. It is never woken.
+    fn remembering(spec: &Dataset, memory: &Arc<Memory>) -> Self {
+        let inherited = memory.inherit(spec);
+        Self {
+            monitor: Monitor::start(spec.clone(), None, memory.clone(), inherited, || {}).unwrap(),
+            wakes: channel().1,
+        }
+    }
+
     fn attempt(&mut self, urgent: bool) -> Verdict {
         let (reply, verdict) = channel();
         self.monitor
@@ -639,17 +648,7 @@ fn a_file_that_follows_an_appended_list_is_given_time_to_be_hashed_for_its_line(
 fn an_edited_check_waits_a_moment_for_the_old_list_to_be_freed_before_it_reads_its_own() {
     let (_dir, spec) = listed(&line("a", b"a"));
     let memory = Arc::new(Memory::default());
-    let start = || Observed {
-        monitor: Monitor::start(
-            spec.clone(),
-            None,
-            memory.clone(),
-            memory.inherit(&spec),
-            || {},
-        )
-        .unwrap(),
-        wakes: channel().1,
-    };
+    let start = || Observed::remembering(&spec, &memory);
     let mut slow_to_end = start();
     slow_to_end.attempt(true);
     let edited = Instant::now();
@@ -661,10 +660,7 @@ fn an_edited_check_waits_a_moment_for_the_old_list_to_be_freed_before_it_reads_i
 fn a_scan_that_is_stopped_gives_no_verdict() {
     let (_dir, spec) = listed(&line("a", b"a"));
     let memory = Arc::new(Memory::default());
-    let mut observed = Observed {
-        monitor: Monitor::start(spec.clone(), None, memory.clone(), Vec::new(), || {}).unwrap(),
-        wakes: channel().1,
-    };
+    let mut observed = Observed::remembering(&spec, &memory);
     observed.attempt(true);
     let ledger = memory.inherit(&spec).remove(0);
     let in_the_scans_way = ledger.slot(0);
